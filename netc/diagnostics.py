@@ -1,0 +1,105 @@
+"""Errors as data, and their one renderer."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+
+@dataclass(frozen=True)
+class SourceText:
+    name: str  # as messages show it
+    folder: Path  # paths written in this text start here
+    lines: Sequence[str] = field(compare=False, repr=False)
+
+
+class Position(NamedTuple):
+    source: SourceText
+    line: int  # from 1
+    column: int  # from 1
+    width: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str  # stable, and listed in docs/errors.md
+    message: str
+    position: Position | None = None
+    label: str = ""  # what was expected and what was found, shown under the place
+    hint: str | None = None
+    context: str = ""  # the blocks that lead to the place
+    severity: Literal["error", "warning", "note"] = "error"
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}[{self.code}]: {self.message}"]
+        margin = " "
+        if at := self.position:
+            margin = " " * len(str(at.line))
+            text = at.source.lines[at.line - 1] if at.line <= len(at.source.lines) else ""
+            start = max(0, at.column - 100)
+            shown = text[start : start + 200].replace("\t", " ")
+            carets = " " * (at.column - 1 - start) + "^" * min(max(at.width, 1), 100)
+            lines += [
+                f"{margin}--> {at}{self.context}",
+                f"{margin} |",
+                f"{at.line} | {shown}".rstrip(),
+                f"{margin} | {carets} {self.label}".rstrip(),
+            ]
+        elif self.label:
+            lines += [f"{margin} | {line}" for line in self.label.splitlines()]
+        if self.hint:
+            lines.append(f"{margin} = hint: {self.hint}")
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, Any]:
+        at = self.position
+        return {
+            "severity": self.severity,
+            "code": self.code,
+            "message": self.message,
+            "file": at.source.name if at else None,
+            "line": at.line if at else None,
+            "column": at.column if at else None,
+            "label": self.label,
+            "hint": self.hint,
+        }
+
+
+class Error(Exception):
+    """The user's spec, data or model is at fault."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+def error(
+    code: str, message: str, at: Position | None = None, label: str = "", hint: str | None = None
+) -> Error:
+    return Error(Diagnostic(code, message, at, label, hint))
+
+
+def note(code: str, message: str, hint: str | None = None) -> Diagnostic:
+    return Diagnostic(code, message, hint=hint, severity="note")
+
+
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    every = [f"`{name}`" for name in names]
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
+
+
+def nearest(wrong: str, known: Iterable[str], synonyms: dict[str, str] | None = None) -> str:
+    """A hint for a name that is not among `known`."""
+    known = list(known)
+    meant = (synonyms or {}).get(wrong.lower())
+    close = [meant] if meant in known else difflib.get_close_matches(wrong.lower(), known[-500:], 1)
+    if close:
+        return f"did you mean `{close[0]}`?"
+    return f"choose from {quoted(known, 24)}" if known else "there is none to choose from here"

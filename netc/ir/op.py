@@ -1,0 +1,75 @@
+"""The base of every layer, and the registry of them."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .types import TensorType
+from .weights import Weight
+
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Amount = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Axis = str | int
+
+REGISTRY: dict[str, type["Op"]] = {}
+
+
+class Options(BaseModel):
+    """A mapping in a spec. Validators are built on first use, which keeps start-up short."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, defer_build=True, allow_inf_nan=False
+    )
+
+
+class Op(Options):
+    """A kind of layer. Its fields are its options in YAML, and `class X(Op, op="x")` registers it.
+
+    A subclass has three methods, each with one parameter for each input:
+
+    - `infer(self, x: TensorType) -> TensorType`, its shape rule, which raises `Invalid`;
+    - `torch(self, code: TorchWriter, x: Operand) -> str`, a Python expression;
+    - `onnx(self, graph: OnnxWriter, x: Operand) -> str`, the name of the resulting tensor.
+
+    With `ports`, `infer` and `onnx` return a tuple, and the expression is one too.
+    """
+
+    op: ClassVar[str]
+    main: ClassVar[str | None] = None  # the option that `op: value` sets
+    arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and the most inputs
+    initialisable: ClassVar[bool] = False  # whether `init` sets its weights and biases
+    training_only: ClassVar[bool] = False  # a loss or a metric: it has no ONNX form
+    inert: ClassVar[bool] = False  # at inference it passes its input on
+    examples: ClassVar[tuple[tuple[Any, ...], ...]] = ()  # (options, shape of each input, ...)
+
+    infer: ClassVar[Callable[..., Any]]
+    torch: ClassVar[Callable[..., str]]
+    onnx: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, op: str | None = None, hidden: bool = False) -> None:
+        super().__init_subclass__()
+        if op is None:
+            return
+        cls.op = op
+        if not hidden and REGISTRY.setdefault(op, cls) is not cls:
+            raise TypeError(f"the op `{op}` is already defined, in {REGISTRY[op].__module__}")
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        """By the names that they have in the module's state dict."""
+        return {}
+
+    def ports(self) -> tuple[str, ...]:
+        """The names of its results, if it has several."""
+        return ()
+
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        """Whether it takes this input as it enters the network: as ids, or as uint8 pixels."""
+        return False
+
+    def multiply_adds(self, result: TensorType, *inputs: TensorType) -> int:
+        return 0
+
+    def remark(self, *inputs: TensorType) -> str:
+        """Something worth saying in the layer table."""
+        return ""

@@ -1,0 +1,108 @@
+"""The type of a value in a network. Shapes never hold the batch axis."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from netc.diagnostics import nearest
+
+from .dims import Dim, Free
+
+if TYPE_CHECKING:
+    from .op import Op
+
+CHANNELS = "C"
+
+
+class Invalid(Exception):
+    """An op cannot take its inputs. The front end adds the place and the inputs' shapes."""
+
+    def __init__(self, code: str, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.hint = code, message, hint
+
+
+def show(shape: tuple[Any, ...]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def default_axes(shape: tuple[Dim, ...]) -> tuple[str, ...]:
+    """[C] for a vector, [T, C] for a sequence, [C, H, W] for an image, [C, D, H, W] a volume."""
+    if len(shape) == 2:
+        only_last_free = isinstance(shape[1], Free) and not isinstance(shape[0], Free)
+        return (CHANNELS, "T") if only_last_free else ("T", CHANNELS)
+    if len(shape) > 4 or (len(shape) > 2 and isinstance(shape[0], Free)):
+        rest = (CHANNELS, "L") if len(shape) == 3 else default_axes((1, *shape[2:]))
+        return ("T" if "T" not in rest else f"T{len(shape)}", *rest)
+    return (CHANNELS, *("D", "H", "W")[4 - len(shape) :]) if shape else ()
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: tuple[Dim, ...]
+    axes: tuple[str, ...]  # a name for each; the one named C holds the channels or features
+    dtype: str = "float32"
+    towers: int = 1  # the channels are split evenly, in order, between this many towers
+    probabilities: bool = False
+    classes: int | None = None  # of ids: how many there are
+    labels: tuple[str, ...] | None = None  # the names of those ids, or of the channels
+    pending: "Op | None" = None  # of an input: the op that makes it into numbers to compute with
+    folded: tuple[tuple[str, Dim], ...] = ()  # axes that `map` has moved into the batch
+    batched: bool = True  # false for a constant
+
+    def __str__(self) -> str:
+        return show(self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def channel_axis(self) -> int:
+        if CHANNELS not in self.axes:
+            raise Invalid("bad-axis", "the input has no channel axis", "`reshape` gives it one")
+        return self.axes.index(CHANNELS)
+
+    @property
+    def channels(self) -> int:
+        return self.fixed(self.channel_axis)
+
+    @property
+    def size(self) -> int:
+        """The number of entries, counting a free axis as one."""
+        return math.prod(int(size) for size in self.shape if isinstance(size, int))
+
+    def fixed(self, axis: int) -> int:
+        size = self.shape[axis]
+        if isinstance(size, Free):
+            raise Invalid(
+                "free-axis",
+                f"this needs a fixed size on axis {self.axes[axis]}, which is free",
+                f"give the axis a size, or remove it first with `reduce: {{axis: {self.axes[axis]}}}`",
+            )
+        return size
+
+    def axis(self, name: str | int) -> int:
+        if isinstance(name, int) and -self.rank <= name < self.rank:
+            return int(name) % self.rank
+        if name not in self.axes:
+            message = f"the input has no axis {name}; its axes are {show(self.axes)}"
+            raise Invalid("bad-axis", message, nearest(str(name), self.axes))
+        return self.axes.index(str(name))
+
+    def computed(self, **changes: Any) -> "TensorType":
+        """The type of new numbers computed from these, which no longer mean what these did."""
+        plain = {"probabilities": False, "labels": None, "classes": None, "pending": None}
+        return replace(self, **{"dtype": "float32", **plain, **changes})
+
+    def resized(self, axis: int, size: Dim) -> "TensorType":
+        shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+        if self.axes[axis] == CHANNELS:
+            return self.computed(shape=shape, towers=1)
+        return replace(self, shape=shape)
+
+    def without(self, *axes: int) -> "TensorType":
+        kept = [axis for axis in range(self.rank) if axis not in axes]
+        names = tuple(self.axes[axis] for axis in kept)
+        result = replace(self, shape=tuple(self.shape[axis] for axis in kept), axes=names)
+        return result if CHANNELS in names else replace(result, towers=1, labels=None)

@@ -1,0 +1,246 @@
+"""Ops that combine several values, and reductions over named axes."""
+
+import functools
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+from netc.ir import (
+    CHANNELS,
+    Axis,
+    Dim,
+    Free,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    affine,
+    call,
+    literal,
+    show,
+    unless,
+)
+
+from ._windows import compact
+
+
+class Constant(Op, op="constant", hidden=True):
+    """A number in an expression."""
+
+    arity = (0, 0)
+
+    value: float
+
+    def infer(self) -> TensorType:
+        return TensorType((), (), batched=False)
+
+    def torch(self, code: TorchWriter) -> str:
+        return literal(int(self.value) if self.value in range(-99, 1000) else self.value)
+
+    def onnx(self, graph: OnnxWriter) -> str:
+        return graph.floats(self.value)
+
+
+def _shared_labels(inputs: list[TensorType]) -> tuple[str, ...] | None:
+    labels = {x.labels for x in inputs if x.labels}
+    if len(labels) > 1:
+        hint = "networks that are combined must be trained on the same classes"
+        raise Invalid("label-mismatch", "these inputs score different classes", hint)
+    return next(iter(labels), None)
+
+
+def _same_axes(op: str, inputs: list[TensorType]) -> None:
+    if len({x.axes.index(CHANNELS) for x in inputs if CHANNELS in x.axes}) > 1:
+        found = " and ".join(show(x.axes) for x in inputs)
+        message = f"`{op}` needs the channels on one axis, and the axes are {found}"
+        raise Invalid("shape-mismatch", message, "`transpose` reorders axes")
+
+
+class Combine(Op):
+    forms: ClassVar[tuple[str, str]]  # the Python operator or function, and the ONNX op
+    arity: ClassVar[tuple[int, int | None]] = (2, None)
+    examples: ClassVar[tuple[tuple[Any, ...], ...]] = (
+        ({}, ["T", 3], ["T", 3]),
+        ({"broadcast": True}, [3, 4, 2], [3, 1, 1]),
+    )
+
+    broadcast: bool = False  # let an axis of size 1 stand for any size
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        tensors = [x for x in inputs if x.batched] or [inputs[0]]
+        mismatch = Invalid("shape-mismatch", f"`{self.op}` needs inputs of one shape")
+        if len({x.rank for x in tensors}) > 1:
+            raise mismatch
+        shape: list[Dim] = []
+        for sizes in zip(*(x.shape for x in tensors), strict=True):
+            distinct = [size for size in dict.fromkeys(sizes) if size != 1 or not self.broadcast]
+            if len(distinct) > 1:
+                raise mismatch
+            shape.append(distinct[0] if distinct else 1)
+        _same_axes(self.op, tensors)
+        towers = max(x.towers for x in tensors)
+        return tensors[0].computed(shape=tuple(shape), towers=towers, labels=_shared_labels(tensors))
+
+    def torch(self, code: TorchWriter, *inputs: Operand) -> str:
+        return f" {self.forms[0]} ".join(map(str, inputs))
+
+    def onnx(self, graph: OnnxWriter, *inputs: Operand) -> str:
+        return functools.reduce(lambda a, b: graph.node(self.forms[1], a, b), map(str, inputs))
+
+
+class Add(Combine, op="add"):
+    """The sum of its inputs."""
+
+    forms = ("+", "Add")
+
+
+class Subtract(Combine, op="subtract"):
+    """The first input minus the second."""
+
+    forms = ("-", "Sub")
+    arity = (2, 2)
+
+
+class Multiply(Combine, op="multiply"):
+    """The product of its inputs. An axis of size 1 stands for any size, as a gate needs."""
+
+    forms = ("*", "Mul")
+
+    broadcast: bool = True
+
+
+class Divide(Combine, op="divide"):
+    """The first input over the second."""
+
+    forms = ("/", "Div")
+    arity = (2, 2)
+
+
+class Power(Combine, op="power", hidden=True):
+    forms = ("**", "Pow")
+    arity = (2, 2)
+
+
+class Average(Combine, op="average"):
+    """The mean of its inputs. That of probabilities counts as probabilities."""
+
+    forms = ("+", "Add")
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        if len({x.probabilities for x in inputs}) > 1:
+            hint = "put `softmax` after those that lack it"
+            raise Invalid("bad-type", "some inputs are probabilities, and some are not", hint)
+        return replace(super().infer(*inputs), probabilities=inputs[0].probabilities)
+
+    def torch(self, code: TorchWriter, *inputs: Operand) -> str:
+        return f"({super().torch(code, *inputs)}) / {len(inputs)}"
+
+    def onnx(self, graph: OnnxWriter, *inputs: Operand) -> str:
+        return graph.node("Div", super().onnx(graph, *inputs), graph.floats(len(inputs)))
+
+
+class Maximum(Combine, op="maximum"):
+    """The larger of two inputs, value by value."""
+
+    forms = ("min", "Max")
+    arity = (2, 2)
+
+    def torch(self, code: TorchWriter, *inputs: Operand) -> str:
+        tensor, other = sorted(inputs, key=lambda x: not x.type.batched)
+        if other.type.batched:
+            return call(f"torch.{self.op}", tensor, other)
+        return call(f"{tensor}.clamp", **{self.forms[0]: other})
+
+
+class Minimum(Maximum, op="minimum"):
+    """The smaller of two inputs, value by value."""
+
+    forms = ("max", "Min")
+
+
+class Concat(Op, op="concat"):
+    """Joins its inputs along an axis. If all are in towers, each tower joins its own channels."""
+
+    main = "axis"
+    arity = (2, None)
+    examples = (({}, [2, 3, 4], [5, 3, 4]), ({"axis": "T"}, ["T", 3], [2, 3]), ({}, [2], [3], [1]))
+
+    axis: Axis = "C"
+
+    def _towers(self, inputs: list[TensorType]) -> int:
+        counts = {x.towers for x in inputs}
+        return counts.pop() if len(counts) == 1 else 1
+
+    def _interleaved(self, inputs: tuple[Operand, ...]) -> int:
+        first = inputs[0].type
+        on_channels = first.axes[first.axis(self.axis)] == CHANNELS
+        return self._towers([x.type for x in inputs]) if on_channels else 1
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        axis = inputs[0].axis(self.axis)
+        if len({(x.rank, x.shape[:axis], x.shape[axis + 1 :]) for x in inputs}) > 1:
+            name = inputs[0].axes[axis]
+            raise Invalid("shape-mismatch", f"`concat` needs inputs that differ only along {name}")
+        _same_axes(self.op, list(inputs))
+        sizes = [x.shape[axis] for x in inputs]
+        free = [size for size in sizes if isinstance(size, Free)]
+        if len(set(free)) > 1:
+            raise Invalid("free-axis", "`concat` cannot join two different free sizes")
+        fixed = sum(size for size in sizes if isinstance(size, int))
+        total = affine(free[0], len(free), fixed) if free else fixed
+        return inputs[0].resized(axis, total).computed(towers=self._towers(list(inputs)))
+
+    def torch(self, code: TorchWriter, *inputs: Operand) -> str:
+        dim, towers = inputs[0].type.axis(self.axis) + 1, self._interleaved(inputs)
+        if towers == 1:
+            return call("torch.cat", list(inputs), dim=dim)
+        parts = ", ".join(f"{x}.unflatten({dim}, ({towers}, -1))" for x in inputs)
+        return f"torch.cat([{parts}], dim={dim + 1}).flatten({dim}, {dim + 1})"
+
+    def onnx(self, graph: OnnxWriter, *inputs: Operand) -> str:
+        axis, towers = inputs[0].type.axis(self.axis) + 1, self._interleaved(inputs)
+        if towers == 1:
+            return graph.node("Concat", *inputs, axis=axis)
+        splits = [graph.nodes(towers, "Split", x, axis=axis, num_outputs=towers) for x in inputs]
+        return graph.node("Concat", *(s[tower] for tower in range(towers) for s in splits), axis=axis)
+
+
+class Reduce(Op, op="reduce"):
+    """The mean, sum, maximum or minimum over some axes, by default over all."""
+
+    main = "axis"
+    examples = (
+        ({"axis": "T", "how": "max"}, ["T", 4]),
+        ({"axis": ["H", "W"], "keep": True}, [3, 4, 2]),
+        ({"how": "sum"}, [3, 4]),
+        ({"axis": "C", "how": "min"}, [3, 4, 2]),
+    )
+
+    axis: Axis | tuple[Axis, ...] | None = None
+    how: Literal["mean", "sum", "max", "min"] = "mean"
+    keep: bool = False
+
+    def _axes(self, x: TensorType) -> list[int]:
+        if self.axis is None:
+            return list(range(x.rank))
+        return sorted({*map(x.axis, self.axis if isinstance(self.axis, tuple) else [self.axis])})
+
+    def infer(self, x: TensorType) -> TensorType:
+        axes = self._axes(x)
+        if self.how == "sum" or any(x.axes[axis] == CHANNELS for axis in axes):
+            x = x.computed()
+        if self.keep:
+            return functools.reduce(lambda y, axis: y.resized(axis, 1), axes, x)
+        return x.without(*axes)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        dims = [axis + 1 for axis in self._axes(x.type)]
+        method = {"max": "amax", "min": "amin"}.get(self.how, self.how)
+        keep = unless(False, self.keep)
+        return call(f"{x}.{method}", compact(dims), keepdim=keep) if dims else x.text
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        axes = [axis + 1 for axis in self._axes(x.type)]
+        name = f"Reduce{self.how.capitalize()}"
+        return graph.node(name, x, graph.ints(axes), keepdims=int(self.keep)) if axes else x.text

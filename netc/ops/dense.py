@@ -1,0 +1,138 @@
+"""Fully connected layers and lookup tables."""
+
+from collections.abc import Mapping
+
+from netc.ir import (
+    CHANNELS,
+    Count,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    Start,
+    TensorType,
+    TorchWriter,
+    Weight,
+    call,
+    show,
+    unless,
+)
+
+from ._towers import Towered
+
+GROUPED_LINEAR = '''
+class GroupedLinear(nn.Linear):
+    """A dense layer in which each group of units reads only its own group of features."""
+
+    def __init__(self, in_features: int, out_features: int, groups: int, bias: bool = True) -> None:
+        super().__init__(in_features // groups, out_features, bias)
+        self.groups = groups
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight.unflatten(0, (self.groups, -1))
+        y = torch.einsum("...gi,goi->...go", x.unflatten(-1, (self.groups, -1)), weight).flatten(-2)
+        return y if self.bias is None else y + self.bias
+'''
+
+TRANSPOSED_LINEAR = '''
+class TransposedLinear(nn.Linear):
+    """A dense layer whose weight is [in, out], so that it can be another layer's."""
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        super().__init__(in_features, out_features, bias)
+        self.weight = nn.Parameter(self.weight.detach().T.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight.T, self.bias)
+'''
+
+
+class Dense(Towered, op="dense"):
+    """A fully connected layer over the last axis. `transpose` stores the weight as [in, out]."""
+
+    main = "units"
+    examples = (
+        ({"units": 5}, [7]),
+        ({"units": 3, "bias": False}, ["T", 4]),
+        ({"units": 3, "transpose": True}, [5, 4]),
+    )
+
+    units: Count
+    transpose: bool = False
+
+    def width(self) -> int:
+        return self.units
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.axes[-1:] != (CHANNELS,):
+            raise Invalid(
+                "bad-rank",
+                f"`dense` needs the features on the last axis, and the axes are {show(x.axes)}",
+                "put `flatten` or `globalavgpool` before it",
+            )
+        if self.transpose and self.reads != "all":
+            raise Invalid("towers", "`transpose` needs `reads: all`")
+        self.parts(x)
+        return x.resized(x.rank - 1, self.units).computed(towers=self.towers)
+
+    def weight_shape(self, x: TensorType, inputs: int, outputs: int, groups: int) -> tuple[int, ...]:
+        return (inputs, outputs) if self.transpose else (outputs, inputs // groups)
+
+    def constructor(
+        self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
+    ) -> str:
+        bias = unless(True, self.bias)
+        if self.transpose:
+            code.require(TRANSPOSED_LINEAR)
+            return call("TransposedLinear", inputs, outputs, bias=bias)
+        if groups > 1:
+            code.require(GROUPED_LINEAR)
+            return call("GroupedLinear", inputs, outputs, groups=groups, bias=bias)
+        return call("nn.Linear", inputs, outputs, bias=bias)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return f"{self.torch_module(code, x.type, -1)}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        return self.onnx_parts(graph, x, -1)
+
+    def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
+        if x.type.rank == 1 and groups == 1:
+            return graph.node("Gemm", x, weight, bias, transB=int(not self.transpose))
+        if groups == 1:
+            matrix = weight if self.transpose else graph.node("Transpose", weight, perm=[1, 0])
+            y = graph.node("MatMul", x, matrix)
+        else:
+            inputs = graph.nodes(groups, "Split", x, axis=-1, num_outputs=groups)
+            matrix = graph.node("Transpose", weight, perm=[1, 0])
+            matrices = graph.nodes(groups, "Split", matrix, axis=1, num_outputs=groups)
+            products = [graph.node("MatMul", *pair) for pair in zip(inputs, matrices, strict=True)]
+            y = graph.node("Concat", *products, axis=-1)
+        return graph.node("Add", y, bias) if bias else y
+
+
+class Embed(Op, op="embed"):
+    """A learned vector for each class of a `class` input."""
+
+    main = "size"
+    examples = (({"size": 3}, {"type": "class", "classes": 5}),)
+
+    size: Count
+
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        return value.classes is not None
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.classes is None or x.rank:
+            hint = "it reads an input of `type: class`; for text, use `counts`"
+            raise Invalid("bad-type", "`embed` needs one class id for each example", hint)
+        return x.computed(shape=(self.size,), axes=(CHANNELS,))
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        return {"weight": Weight((inputs[0].classes or 0, self.size), Start("normal", 1.0))}
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return f"{code.module(call('nn.Embedding', x.type.classes, self.size))}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        return graph.node("Gather", graph.weight("weight"), x, axis=0)

@@ -1,0 +1,138 @@
+"""Ops that make an input into numbers to compute with. They are part of the exported graph."""
+
+from collections.abc import Mapping
+
+from netc.ir import (
+    CHANNELS,
+    ONES,
+    ZEROS,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    Weight,
+    call,
+)
+
+from ._windows import onnx_move
+
+_FLOAT = 1  # ONNX's number for the type
+
+SCALE_PIXELS = '''
+class ScalePixels(nn.Module):
+    """Pixels in 0..255 as [N, H, W, C], to (pixel - mean) / std as [N, C, H, W]."""
+
+    def __init__(self, mean: list[float], std: list[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+        self.register_buffer("std", torch.tensor(std), persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return ((image - self.mean) / self.std).movedim(-1, -3)
+'''
+
+STANDARDISE = '''
+class Standardise(nn.Module):
+    """Scales by the training data's mean and deviation, which are stored with the weights."""
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.ones(shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+    def undo(self, x: Tensor) -> Tensor:
+        return x * self.std + self.mean
+'''
+
+COUNTS = '''
+def counts(ids: Tensor, size: int) -> Tensor:
+    """How often each token occurs in each row. Id 0 is padding."""
+    return torch.zeros(len(ids), size, device=ids.device).scatter_add(1, ids, (ids > 0).float())
+'''
+
+
+class Encoding(Op):
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        return True
+
+
+class ScalePixels(Encoding, op="scale", hidden=True):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.computed()
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(SCALE_PIXELS)
+        return f"{code.module(call('ScalePixels', mean=list(self.mean), std=list(self.std)))}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        rank, shape = x.type.rank + 1, (-1, 1, 1)
+        y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), to=_FLOAT)
+        if any(self.mean):
+            y = graph.node("Sub", y, graph.floats(self.mean, shape))
+        return graph.node("Mul", y, graph.floats([1 / std for std in self.std], shape))
+
+
+class Standardise(Encoding, op="standardise", hidden=True):
+    undo: bool = False  # for an output that predicts a standardised input
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.computed()
+
+    def _shape(self, x: TensorType) -> tuple[int, ...]:
+        return (x.channels, *[1] * (x.rank - 1 - x.channel_axis))
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        shape = self._shape(inputs[0])
+        return {"mean": Weight(shape, ZEROS, learned=False), "std": Weight(shape, ONES, learned=False)}
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(STANDARDISE)
+        module = code.module(call("Standardise", *self._shape(x.type)))
+        return f"{module}{'.undo' * self.undo}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        mean, std = graph.weight("mean"), graph.weight("std")
+        if self.undo:
+            return graph.node("Add", graph.node("Mul", x, std), mean)
+        return graph.node("Div", graph.node("Sub", x, mean), std)
+
+
+class OneHot(Encoding, op="one_hot", hidden=True):
+    def infer(self, x: TensorType) -> TensorType:
+        return x.computed(shape=(x.classes, *x.shape), axes=(CHANNELS, *x.axes), labels=x.labels)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return f"F.one_hot({x}, {x.type.classes}).float(){'.movedim(-1, 1)' * bool(x.type.rank)}"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        ids = graph.node("Unsqueeze", x, graph.ints([-1]))
+        hot = graph.node("Equal", ids, graph.ints(range(x.type.classes or 0)))
+        return onnx_move(graph, graph.node("Cast", hot, to=_FLOAT), x.type.rank + 2, x.type.rank + 1, 1)
+
+
+class Counts(Encoding, op="counts"):
+    """How often each token of a `text` input occurs: a bag of words."""
+
+    examples = (({}, {"type": "text", "vocab": 9}),)
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.classes is None or x.axes != ("T",):
+            raise Invalid("bad-type", "`counts` reads an input of `type: text`")
+        return x.computed(shape=(x.classes,), axes=(CHANNELS,))
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(COUNTS)
+        return call("counts", x, x.type.classes)
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        zeros = graph.node("Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0]))
+        real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), to=_FLOAT)
+        return graph.node("ScatterElements", zeros, x, real, axis=1, reduction="add")

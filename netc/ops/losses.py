@@ -1,0 +1,198 @@
+"""Losses and metrics. Each gives one number for each example, and runs only in training."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from netc.ir import (
+    Code,
+    Count,
+    Invalid,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    call,
+    unless,
+)
+
+BINARY_CROSS_ENTROPY = '''
+def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
+    with torch.autocast(target.device.type, enabled=False):  # CUDA's autocast refuses this loss
+        return F.binary_cross_entropy(probabilities, target, reduction="none")
+'''
+
+DICE = '''
+def dice(probabilities: Tensor, target: Tensor) -> Tensor:
+    overlap, total = (probabilities * target).flatten(2).sum(2), (probabilities + target).flatten(2).sum(2)
+    return 1 - ((2 * overlap + 1) / (total + 1)).mean(1)
+'''
+
+
+def _averaged(expression: str, rank: int) -> str:
+    """The mean over each example's `rank` axes."""
+    return f"({expression}){'.flatten(1)' * (rank > 1)}.mean(1)" if rank else expression
+
+
+def _class_first(x: Operand) -> Code:
+    axis = x.type.channel_axis + 1
+    return Code(f"{x}.movedim({axis}, 1)" if axis > 1 else x)
+
+
+class Measure(Op):
+    training_only = True
+    arity: ClassVar[tuple[int, int | None]] = (2, 2)
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if target.batched and x.shape != target.shape:
+            hint = "PyTorch would broadcast one against the other, and train on the wrong pairs"
+            raise Invalid("shape-mismatch", f"`{self.op}` needs inputs of one shape", hint)
+
+    def infer(self, x: TensorType, target: TensorType, *class_weights: TensorType) -> TensorType:
+        if not x.batched:
+            raise Invalid("bad-type", f"`{self.op}` takes the network's output first")
+        self.check(x, target)
+        return x.computed(shape=(), axes=(), towers=1)
+
+
+class ClassMeasure(Measure):
+    """One whose second input may be class ids."""
+
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        return index == 1 and value.classes is not None
+
+    def check_classes(self, x: TensorType, target: TensorType, units: int | None) -> None:
+        if x.channels != units or x.without(x.channel_axis).shape != target.shape:
+            raise Invalid(
+                "shape-mismatch",
+                f"`{self.op}` needs {units} {'score' if units == 1 else 'scores'} "
+                f"for each answer of {target.classes} classes",
+                "give the last layer `$INPUT.classes` units; for one unit and two classes, use `bce`",
+            )
+
+
+class CrossEntropy(ClassMeasure, op="cross_entropy"):
+    """Of logits against a class, a mask, or probabilities of the same shape."""
+
+    arity = (2, 3)  # the trainer gives the third: a weight for each class
+
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if x.probabilities:
+            raise Invalid(
+                "softmax-twice",
+                "`cross_entropy` applies softmax itself, and its input is already probabilities",
+                "give it the layer before the softmax or sigmoid; with `act: softmax`, make the "
+                "softmax a layer of its own",
+            )
+        if not target.batched:
+            raise Invalid("bad-type", "`cross_entropy` takes a `class` input second")
+        if target.classes is None:
+            super().check(x, target)
+        else:
+            self.check_classes(x, target, target.classes)
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand, *weights: Operand) -> str:
+        loss = call(
+            "F.cross_entropy",
+            _class_first(x),
+            target if target.type.classes else _class_first(target),
+            *weights,
+            label_smoothing=unless(0, self.label_smoothing),
+            reduction="none",
+        )
+        return _averaged(loss, x.type.rank - 1)
+
+
+class Bce(ClassMeasure, op="bce"):
+    """Binary cross-entropy of logits or probabilities against two classes, values in 0..1 or a number."""
+
+    arity = (2, 3)
+
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if target.classes is None:
+            super().check(x, target)
+        elif target.classes != 2:
+            message = f"`bce` is for two classes, and there are {target.classes}"
+            raise Invalid("bad-type", message, "use `cross_entropy`")
+        else:
+            self.check_classes(x, target, 1)
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand, *weights: Operand) -> str:
+        scores, answers, rank = x.text, target.text, x.type.rank
+        if target.type.classes:
+            scores = f"{x}.squeeze({x.type.channel_axis + 1})"
+            answers, rank = f"{target}.float()", rank - 1
+        elif not target.type.batched:
+            answers = f"torch.full_like({x}, {target})"
+        if self.label_smoothing:
+            answers += f" * {1 - self.label_smoothing} + {self.label_smoothing / 2}"
+        loss = f"F.binary_cross_entropy_with_logits({scores}, {answers}, reduction='none')"
+        if x.type.probabilities:
+            code.require(BINARY_CROSS_ENTROPY)
+            loss = f"binary_cross_entropy({scores}, {answers})"
+        return _averaged(loss + "".join(f" * {w}[{target}]" for w in weights), rank)
+
+
+class Mse(Measure, op="mse"):
+    """The mean squared error."""
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+        return _averaged(f"({x} - {target}).square()", x.type.rank)
+
+
+class Mae(Measure, op="mae"):
+    """The mean absolute error."""
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+        return _averaged(f"({x} - {target}).abs()", x.type.rank)
+
+
+class Huber(Measure, op="huber"):
+    """Half the squared error up to `delta`, and a straight line beyond."""
+
+    delta: Annotated[float, Field(gt=0)] = 1.0
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+        answers: Any = target if target.type.batched else call("torch.full_like", x, target)
+        loss = call("F.huber_loss", x, answers, delta=unless(1, self.delta), reduction="none")
+        return _averaged(loss, x.type.rank)
+
+
+class Dice(Measure, op="dice"):
+    """One minus the soft Dice overlap of logits or probabilities with a mask, averaged over classes."""
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if x.rank < 2 or x.channel_axis or not target.batched:
+            raise Invalid("bad-rank", "`dice` compares scores [classes, H, W] with a mask")
+        super().check(x, target)
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+        code.require(DICE)
+        scaled = f"{x}.sigmoid()" if x.type.channels == 1 else f"{x}.softmax(1)"
+        return call("dice", Code(x if x.type.probabilities else scaled), target)
+
+
+class Accuracy(ClassMeasure, op="accuracy"):
+    """1 where the right class is among the `k` likeliest; for a mask, the share of such pixels."""
+
+    k: Count = 1
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if target.classes is None:
+            raise Invalid("bad-type", "accuracy is measured against a `class` input")
+        binary = x.channels == 1 and target.classes == 2 and self.k == 1
+        self.check_classes(x, target, 1 if binary else target.classes)
+
+    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+        dim, k = x.type.channel_axis + 1, min(self.k, x.type.channels)
+        if x.type.channels == 1:
+            right = f"(({x}.squeeze({dim}) > {0.5 if x.type.probabilities else 0}) == {target})"
+        elif k == 1:
+            right = f"({x}.argmax({dim}) == {target})"
+        else:
+            right = f"({x}.topk({k}, {dim}).indices == {target}.unsqueeze({dim})).any({dim})"
+        return _averaged(f"{right}.float()", target.type.rank)

@@ -1,0 +1,110 @@
+"""Local response normalisation.
+
+The sum over neighbouring channels is a 1x1 convolution of the squares with a banded matrix, one
+band for each tower. That runs several times faster than either library's own LRN.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from netc.ir import Count, OnnxWriter, Op, Operand, TensorType, TorchWriter, call, unless
+
+from ._windows import onnx_channels_first, spatial_axes, torch_channels_first
+
+LOCAL_RESPONSE_NORM = '''
+class LocalResponseNorm(nn.Module):
+    """x / (k + alpha * sum of x^2 over `size` neighbouring channels of the same tower) ^ beta."""
+
+    def __init__(self, channels: int, size: int, alpha: float, beta: float, k: float, towers: int = 1) -> None:
+        super().__init__()
+        index = torch.arange(channels // towers)
+        offset = index - index[:, None]
+        band = alpha * ((offset >= -(size // 2)) & (offset <= (size - 1) // 2))
+        self.register_buffer("bands", torch.stack([band, band.T]).repeat(1, towers, 1), persistent=False)
+        self.register_buffer("k", torch.full((channels,), float(k)), persistent=False)
+        self.beta, self.towers = beta, towers
+
+    def forward(self, x: Tensor) -> Tensor:
+        image = x if x.dim() == 4 else x.flatten(2).unsqueeze(3)
+        bands = self.bands[..., None, None].to(x.dtype)
+        return Normalise.apply(image, bands, self.k.to(x.dtype), self.beta, self.towers).view_as(x)
+
+
+class Normalise(torch.autograd.Function):
+    """LRN's sum as a 1x1 convolution, with a gradient in half the passes that autograd takes."""
+
+    @staticmethod
+    def forward(ctx, x: Tensor, bands: Tensor, k: Tensor, beta: float, towers: int) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            total = F.conv2d(x * x, bands[0], k, groups=towers)
+            scale = (root := total.rsqrt()).sqrt().mul_(root) if beta == 0.75 else total**-beta
+        ctx.save_for_backward(x, bands, total, scale)
+        ctx.beta, ctx.towers = beta, towers
+        return x * scale
+
+    @staticmethod
+    def backward(ctx, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, bands, total, scale = ctx.saved_tensors
+        direct = grad * scale
+        spread = F.conv2d((direct * x).div_(total), bands[1], groups=ctx.towers)
+        return direct.addcmul_(x, spread, value=-2 * ctx.beta), None, None, None, None
+'''
+
+
+class Lrn(Op, op="lrn"):
+    """Local response normalisation inside each tower. `over: sum` does not divide `alpha` by `size`."""
+
+    main = "size"
+    examples = (
+        ({"size": 5, "k": 2, "alpha": 0.1, "over": "sum"}, [8, 4, 3]),
+        ({"size": 2, "alpha": 0.5, "beta": 0.6}, ["T", 5]),
+        ({"size": 3, "alpha": 1}, [4, 2, 3, 2]),
+    )
+
+    size: Count = 5
+    alpha: Annotated[float, Field(ge=0)] = 1e-4
+    beta: float = 0.75
+    k: Annotated[float, Field(gt=0)] = 1.0
+    over: Literal["mean", "sum"] = "mean"
+
+    def _weight(self) -> float:
+        return self.alpha / self.size if self.over == "mean" else self.alpha
+
+    def infer(self, x: TensorType) -> TensorType:
+        spatial_axes(x)
+        return x.computed()
+
+    def remark(self, *inputs: TensorType) -> str:
+        return "in each tower" if inputs[0].towers > 1 else ""
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(LOCAL_RESPONSE_NORM)
+        options = {"size": self.size, "alpha": self._weight(), "beta": self.beta, "k": self.k}
+        towers = unless(1, x.type.towers)
+        module = code.module(call("LocalResponseNorm", x.type.channels, **options, towers=towers))
+        return torch_channels_first(x, lambda y: f"{module}({y})")
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        channels, towers, ones = int(x.type.channels), x.type.towers, [1] * (x.type.rank - 1)
+        width, below, above = channels // towers, int(self.size) // 2, (int(self.size) - 1) // 2
+        band = [
+            [self._weight() if -below <= j - i <= above else 0.0 for j in range(width)]
+            for i in range(width)
+        ]
+
+        def normalise(y: str) -> str:
+            total = graph.node(
+                "Conv",
+                graph.node("Mul", y, y),
+                graph.floats(band * towers, (channels, width, *ones)),
+                graph.floats([self.k] * channels),
+                group=towers,
+                kernel_shape=ones,
+            )
+            if self.beta != 0.75:
+                return graph.node("Mul", y, graph.node("Pow", total, graph.floats(-self.beta)))
+            root = graph.node("Sqrt", total)  # total^0.75 = sqrt(total) * sqrt(sqrt(total))
+            return graph.node("Div", y, graph.node("Mul", root, graph.node("Sqrt", root)))
+
+        return onnx_channels_first(graph, x, normalise)

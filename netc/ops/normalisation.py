@@ -1,0 +1,171 @@
+"""Batch, layer and group normalisation, and dropout."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from netc.ir import (
+    ONES,
+    ZEROS,
+    Code,
+    Count,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    Weight,
+    call,
+    unless,
+)
+
+from ._windows import onnx_channels_first, onnx_move, spatial_axes, torch_channels_first
+
+TOWER_LAYER_NORM = '''
+class TowerLayerNorm(nn.GroupNorm):
+    """A layer norm over each tower's part of the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.reshape(-1, self.num_channels)).view_as(x)
+'''
+
+
+class Norm(Op):
+    eps: Annotated[float, Field(gt=0)] = 1e-5
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        shape = (inputs[0].channels,)
+        return {"weight": Weight(shape, ONES), "bias": Weight(shape, ZEROS)}
+
+    def onnx_groups(self, graph: OnnxWriter, y: str, shape: list[int], trailing: int) -> str:
+        """Normalise the last axis of `y` reshaped to `shape`, then scale and shift each channel."""
+        unit = graph.floats([1.0] * shape[1]), graph.floats([0.0] * shape[1])
+        grouped = graph.node("Reshape", y, graph.ints(shape))
+        normal = graph.node("InstanceNormalization", grouped, *unit, epsilon=self.eps)
+        y = graph.node("Reshape", normal, graph.shape_of(y))
+        column = graph.ints([-1, *[1] * trailing])
+        y = graph.node("Mul", y, graph.node("Reshape", graph.weight("weight"), column))
+        return graph.node("Add", y, graph.node("Reshape", graph.weight("bias"), column))
+
+
+def _need_several(count: int) -> None:
+    if count < 2:
+        raise Invalid("too-small", "there is one value to normalise, and it would always become 0")
+
+
+class BatchNorm(Norm, op="batchnorm"):
+    """Normalises each channel over the batch in training, and by running statistics after."""
+
+    examples = (({}, [5]), ({"eps": 0.01}, [3, 4, 4]), ({}, ["T", 3]), ({}, [2, 2, 3, 2]))
+
+    momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
+
+    def infer(self, x: TensorType) -> TensorType:
+        x.fixed(x.channel_axis)
+        if x.rank > 1:
+            spatial_axes(x)
+        return x.computed()
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        shape = (inputs[0].channels,)
+        return {
+            **super().weights(*inputs),
+            "running_mean": Weight(shape, ZEROS, learned=False),
+            "running_var": Weight(shape, ONES, learned=False),
+            "num_batches_tracked": Weight((), ZEROS, learned=False, dtype="int64"),
+        }
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        name = f"nn.BatchNorm{max(x.type.rank - 1, 1)}d"
+        options = {"eps": unless(1e-5, self.eps), "momentum": unless(0.1, self.momentum)}
+        module = code.module(call(name, x.type.channels, **options))
+        return torch_channels_first(x, lambda y: f"{module}({y})")
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        weights = [graph.weight(n) for n in ("weight", "bias", "running_mean", "running_var")]
+        return onnx_channels_first(
+            graph, x, lambda y: graph.node("BatchNormalization", y, *weights, epsilon=self.eps)
+        )
+
+
+class LayerNorm(Norm, op="layernorm"):
+    """Normalises over the channels or features at each place, inside each tower."""
+
+    examples = (({}, [6]), ({"eps": 0.01}, ["T", 5]), ({}, [4, 3, 2]))
+
+    def infer(self, x: TensorType) -> TensorType:
+        _need_several(x.channels // x.towers)
+        return x.computed()
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        channels, eps = x.type.channels, unless(1e-5, self.eps)
+        if x.type.towers > 1:
+            code.require(TOWER_LAYER_NORM)
+            module = code.module(call("TowerLayerNorm", x.type.towers, channels, eps=eps))
+        else:
+            module = code.module(call("nn.LayerNorm", channels, eps=eps))
+        dim = x.type.channel_axis + 1
+        if dim == x.type.rank:
+            return f"{module}({x})"
+        return f"{module}({x}.movedim({dim}, -1)).movedim(-1, {dim})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        last, axis, towers = x.type.rank, x.type.channel_axis + 1, x.type.towers
+        y = onnx_move(graph, x.text, last + 1, axis, last)
+        if towers > 1:
+            y = self.onnx_groups(graph, y, [-1, towers, x.type.channels // towers], 0)
+        else:
+            weights = graph.weight("weight"), graph.weight("bias")
+            y = graph.node("LayerNormalization", y, *weights, axis=-1, epsilon=self.eps)
+        return onnx_move(graph, y, last + 1, last, axis)
+
+
+class GroupNorm(Norm, op="groupnorm"):
+    """Normalises each group of channels over all places. `groups` counts those of all towers."""
+
+    main = "groups"
+    examples = (({"groups": 2}, [4, 3, 3]), ({"groups": 3}, ["T", 6]), ({"groups": 2}, [8]))
+
+    groups: Count
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.channels % self.groups or self.groups % x.towers:
+            towers = f", with whole groups in each of {x.towers} towers" * (x.towers > 1)
+            message = f"{x.channels} channels cannot form {self.groups} equal groups{towers}"
+            raise Invalid("bad-groups", message)
+        if x.rank > 1:
+            spatial_axes(x)
+        _need_several(x.size // self.groups)
+        return x.computed()
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        eps = unless(1e-5, self.eps)
+        module = code.module(call("nn.GroupNorm", self.groups, x.type.channels, eps=eps))
+        return torch_channels_first(x, lambda y: f"{module}({y})")
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        shape, trailing = [0, self.groups, -1], x.type.rank - 1
+        return onnx_channels_first(graph, x, lambda y: self.onnx_groups(graph, y, shape, trailing))
+
+
+class Dropout(Op, op="dropout"):
+    """In training, zeroes each value with probability `rate` and scales up the rest."""
+
+    main = "rate"
+    inert = True
+    examples = (({"rate": 0.3}, [6]),)
+
+    rate: Annotated[float, Field(ge=0, lt=1)] = 0.5
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        if code.training:
+            return call("F.dropout", x, self.rate, Code(code.training))
+        return f"{code.module(call('nn.Dropout', self.rate))}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        return x.text

@@ -1,0 +1,208 @@
+"""Windows that take a maximum, a mean or a median."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import ClassVar
+
+from netc.ir import (
+    Code,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    call,
+    literal,
+    unless,
+)
+
+from ._windows import (
+    Padding,
+    Sizes,
+    Window,
+    compact,
+    describe_dropped,
+    onnx_channels_first,
+    onnx_geometry,
+    onnx_pad,
+    spatial_axes,
+    torch_channels_first,
+    torch_pad,
+    windows,
+    with_spatial,
+)
+
+MEDIAN_POOL = '''
+def median_pool(x: Tensor, kernel: tuple[int, ...], stride: tuple[int, ...]) -> Tensor:
+    for dim, (size, step) in enumerate(zip(kernel, stride, strict=True), 2):
+        x = x.unfold(dim, size, step)
+    return x.flatten(-len(kernel)).median(-1).values
+'''
+
+
+class Pool(Op):
+    main = "kernel"
+
+    kernel: Sizes
+    stride: Sizes | None = None  # the kernel's size
+    pad: Padding = 0
+
+    def found(self, x: TensorType) -> list[Window]:
+        ceil = getattr(self, "ceil", False)
+        return windows(x, self.kernel, self.stride or self.kernel, self.pad, ceil=ceil)
+
+    def infer(self, x: TensorType) -> TensorType:
+        found = self.found(x)
+        if any(2 * window.before > window.kernel for window in found):
+            raise Invalid("bad-option", "a pool's `pad` can be at most half of its kernel")
+        return with_spatial(x, [window.result for window in found])
+
+    def remark(self, *inputs: TensorType) -> str:
+        return describe_dropped(inputs[0], self.found(inputs[0]))
+
+
+class NativePool(Pool):
+    module: ClassVar[str]
+    filler: ClassVar[Code | None] = None
+
+    ceil: bool = False
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        found = self.found(x.type)
+        even = all(window.before == window.after for window in found)
+        constructor = call(
+            f"nn.{self.module}{len(found)}d",
+            self.kernel,
+            stride=self.stride,
+            padding=unless(0, compact([window.before for window in found])) if even else None,
+            ceil_mode=unless(False, self.ceil and self.pad != "same"),
+        )
+        module, pads = code.module(constructor), [(w.before, w.after) for w in found]
+        return torch_channels_first(
+            x, lambda y: f"{module}({y if even else torch_pad(y, pads, value=self.filler)})"
+        )
+
+
+class MaxPool(NativePool, op="maxpool"):
+    """The largest value in each window. The stride defaults to the kernel's size."""
+
+    module = "MaxPool"
+    filler = Code("-torch.inf")
+    examples = (
+        ({"kernel": 3, "stride": 2}, [2, 9, 8]),
+        ({"kernel": 3, "stride": 3, "pad": 1, "ceil": True}, [2, 2, 7]),
+        ({"kernel": 3, "stride": 2, "ceil": True}, ["T", 3]),
+        ({"kernel": 2, "stride": 1, "pad": "same"}, [1, 3, 4, 5]),
+    )
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        # `ceil` is written as padding: ONNX's own shape rule for it differs from the runtimes'.
+        geometry = onnx_geometry(self.found(x.type))
+        return onnx_channels_first(graph, x, lambda y: graph.node("MaxPool", y, **geometry))
+
+
+class AvgPool(NativePool, op="avgpool"):
+    """The mean of each window. Padding counts as zeros; the overhang of `ceil` does not count."""
+
+    module = "AvgPool"
+    examples = (
+        ({"kernel": 2}, [2, 6, 5]),
+        ({"kernel": 3, "stride": 2, "pad": 1, "ceil": True}, [2, 6, 7]),
+        ({"kernel": 3, "stride": 2, "ceil": True}, ["T", 3]),
+        ({"kernel": 2, "stride": 1, "pad": "same"}, [1, 3, 4, 5]),
+    )
+
+    def infer(self, x: TensorType) -> TensorType:
+        found = self.found(x)
+        for axis, window in zip(spatial_axes(x), found, strict=True):
+            if len(found) == 3 and x.fixed(axis) < window.kernel:
+                message = "over a volume, PyTorch needs an input as large as the kernel"
+                raise Invalid("too-small", message, "pad it with a `pad` layer")
+        return super().infer(x)
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        found = self.found(x.type)
+
+        def pool(y: str) -> str:
+            if not any(window.overhang for window in found):
+                return graph.node("AveragePool", y, count_include_pad=1, **onnx_geometry(found))
+            y = onnx_pad(graph, y, [(window.before, window.after) for window in found])
+            rest = [replace(window, before=0, after=0) for window in found]
+            return graph.node("AveragePool", y, count_include_pad=0, **onnx_geometry(rest))
+
+        return onnx_channels_first(graph, x, pool)
+
+
+class MedianPool(Pool, op="medianpool"):
+    """The median of each window, the lower one of two. Padding counts as zeros."""
+
+    examples = (
+        ({"kernel": 3, "stride": 1, "pad": "same"}, [2, 5, 6]),
+        ({"kernel": 2}, ["T", 3]),
+        ({"kernel": [1, 2, 3], "stride": 2, "pad": [0, 1, 1]}, [1, 3, 4, 5]),
+    )
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(MEDIAN_POOL)
+        found = self.found(x.type)
+        pads = [(window.before, window.after) for window in found]
+        kernel, stride = tuple(w.kernel for w in found), tuple(w.stride for w in found)
+        padded = any(map(any, pads))
+        return torch_channels_first(
+            x, lambda y: call("median_pool", torch_pad(y, pads) if padded else y, kernel, stride)
+        )
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        found = self.found(x.type)
+        axes, steps = graph.ints(range(2, 2 + len(found))), graph.ints([w.stride for w in found])
+        middle = (math.prod(int(window.kernel) for window in found) - 1) // 2
+
+        def pool(y: str) -> str:
+            y = onnx_pad(graph, y, [(window.before, window.after) for window in found])
+            taps = []
+            for offsets in itertools.product(*(range(window.kernel) for window in found)):
+                ends = [at + 1 - w.kernel or 2**62 for at, w in zip(offsets, found, strict=True)]
+                tap = graph.node("Slice", y, graph.ints(offsets), graph.ints(ends), axes, steps)
+                taps.append(graph.node("Unsqueeze", tap, graph.ints([-1])))
+            stacked = graph.node("Concat", *taps, axis=-1)
+            count = graph.ints([middle + 1])
+            smallest, _ = graph.nodes(2, "TopK", stacked, count, axis=-1, largest=0, sorted=1)
+            return graph.node("Gather", smallest, graph.ints(middle), axis=-1)
+
+        return onnx_channels_first(graph, x, pool)
+
+
+class GlobalPool(Op):
+    method: ClassVar[str]
+    onnx_type: ClassVar[str]
+    examples = (({}, [3, 4, 5]), ({"keep": True}, ["T", 3]), ({}, [2, 3, 2, 4]))
+
+    keep: bool = False  # leave the pooled axes in place, with size 1
+
+    def infer(self, x: TensorType) -> TensorType:
+        axes = spatial_axes(x)
+        return with_spatial(x, [1] * len(axes)) if self.keep else x.without(*axes)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        dims = literal(compact([axis + 1 for axis in spatial_axes(x.type)]))
+        return call(f"{x}.{self.method}", Code(dims), keepdim=unless(False, self.keep))
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        y = onnx_channels_first(graph, x, lambda y: graph.node(self.onnx_type, y))
+        return y if self.keep else graph.node("Flatten", y, axis=1)
+
+
+class GlobalAvgPool(GlobalPool, op="globalavgpool"):
+    """Each channel's mean. `keep` leaves the other axes in place, with size 1."""
+
+    method = "mean"
+    onnx_type = "GlobalAveragePool"
+
+
+class GlobalMaxPool(GlobalPool, op="globalmaxpool"):
+    """Each channel's largest value. `keep` leaves the other axes in place, with size 1."""
+
+    method = "amax"
+    onnx_type = "GlobalMaxPool"

@@ -1,0 +1,207 @@
+"""Ops that change the size of the spatial axes: upsample, pad, crop, and an image's ten crops."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from netc.ir import (
+    Amount,
+    Count,
+    Invalid,
+    OnnxWriter,
+    Op,
+    Operand,
+    TensorType,
+    TorchWriter,
+    affine,
+    call,
+    show,
+    unless,
+)
+
+from ._windows import (
+    Sizes,
+    onnx_channels_first,
+    onnx_pad,
+    per_axis,
+    spatial_axes,
+    torch_channels_first,
+    torch_pad,
+    with_spatial,
+)
+
+CROPS = '''
+def crops(image: Tensor, height: int, width: int, corners: list[tuple[int, int]], mirror: bool) -> Tensor:
+    """[N, H, W, C] to [N, crops, height, width, C]."""
+    cut = torch.stack([image[:, y : y + height, x : x + width] for y, x in corners], 1)
+    return torch.cat([cut, cut.flip(3)], 1) if mirror else cut
+'''
+
+
+def _fixed_sizes(x: TensorType) -> list[int]:
+    return [int(x.fixed(axis)) for axis in spatial_axes(x)]
+
+
+class Upsample(Op, op="upsample"):
+    """Enlarges by a whole `scale`, or to a `size`. `linear` takes pixels as areas, not corners."""
+
+    main = "scale"
+    examples = (
+        ({}, [2, 3, 4]),
+        ({"scale": 3, "mode": "linear"}, ["T", 2]),
+        ({"size": [5, 7], "mode": "linear"}, [2, 3, 4]),
+        ({"scale": [1, 2, 3], "mode": "linear"}, [2, 2, 3, 2]),
+    )
+
+    scale: Sizes | None = None  # 2, unless `size` is given
+    size: Sizes | None = None
+    mode: Literal["nearest", "linear"] = "nearest"
+
+    def infer(self, x: TensorType) -> TensorType:
+        if self.size is None:
+            factors = per_axis("scale", self.scale or 2, x)
+            sizes = [affine(x.shape[a], n) for a, n in zip(spatial_axes(x), factors, strict=True)]
+            return with_spatial(x, sizes)
+        if self.scale is not None:
+            raise Invalid("bad-option", "`upsample` takes `scale` or `size`, not both")
+        wanted = per_axis("size", self.size, x)
+        if self.mode == "nearest" and any(a % b for a, b in zip(wanted, _fixed_sizes(x), strict=True)):
+            hint = "use `mode: linear`: libraries pick different pixels at other factors"
+            raise Invalid("bad-option", "`nearest` enlarges only by whole factors", hint)
+        return with_spatial(x, wanted)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        mode = ("linear", "bilinear", "trilinear")[x.type.rank - 2] if self.mode == "linear" else None
+        scale = None if self.size else self.scale or 2
+        module = code.module(call("nn.Upsample", size=self.size, scale_factor=scale, mode=mode))
+        return torch_channels_first(x, lambda y: f"{module}({y})")
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        options: dict[str, Any] = {"mode": self.mode, "coordinate_transformation_mode": "half_pixel"}
+        if self.mode == "nearest":
+            options |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+        def resize(y: str) -> str:
+            if self.size is None:
+                scales = graph.floats([1, 1, *per_axis("scale", self.scale or 2, x.type)])
+                return graph.node("Resize", y, "", scales, **options)
+            sizes = graph.sizes((y, 0), [x.type.channels, *per_axis("size", self.size, x.type)])
+            return graph.node("Resize", y, "", "", sizes, **options)
+
+        return onnx_channels_first(graph, x, resize)
+
+
+class Pad(Op, op="pad"):
+    """Adds a border: one `amount` for all sides, one for each axis, or [before, after] for each."""
+
+    main = "amount"
+    examples = (
+        ({"amount": 1}, [2, 3, 4]),
+        ({"amount": [[0, 2], [1, 0]], "mode": "reflect"}, [2, 3, 4]),
+        ({"amount": 2, "mode": "replicate"}, ["T", 3]),
+        ({"amount": [1, 0, 2], "value": -1.5}, [1, 2, 3, 2]),
+    )
+
+    amount: Amount | tuple[Amount | tuple[Amount, Amount], ...]
+    mode: Literal["constant", "reflect", "replicate"] = "constant"
+    value: float = 0.0
+
+    def _pads(self, x: TensorType) -> list[tuple[int, int]]:
+        return [n if isinstance(n, tuple) else (n, n) for n in per_axis("amount", self.amount, x)]
+
+    def infer(self, x: TensorType) -> TensorType:
+        pairs = list(zip(spatial_axes(x), self._pads(x), strict=True))
+        if self.mode == "reflect" and any(max(pad) >= x.fixed(axis) for axis, pad in pairs):
+            raise Invalid("too-small", "a reflected border must be narrower than the input")
+        if self.value and self.mode != "constant":
+            raise Invalid("bad-option", "`value` goes with `mode: constant`")
+        return with_spatial(x, [affine(x.shape[a], plus=sum(pad)) for a, pad in pairs]).computed()
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        options = {"mode": unless("constant", self.mode), "value": unless(0, self.value)}
+        return torch_channels_first(x, lambda y: torch_pad(y, self._pads(x.type), **options))
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        mode, pads = {"replicate": "edge"}.get(self.mode, self.mode), self._pads(x.type)
+        return onnx_channels_first(graph, x, lambda y: onnx_pad(graph, y, pads, mode, self.value))
+
+
+class Crop(Op, op="crop"):
+    """Cuts the centre out, to a `size` or to the size of a second input."""
+
+    main = "size"
+    arity = (1, 2)
+    examples = (({"size": [2, 3]}, [2, 5, 6]), ({}, [2, 7, 6], [5, 4, 4]), ({"size": 2}, [5, 3]))
+
+    size: Sizes | None = None
+
+    def _cuts(self, x: TensorType, *like: TensorType) -> dict[int, tuple[int, int]]:
+        if (self.size is None) != bool(like):
+            raise Invalid("bad-option", "`crop` needs a `size` or a second input, and not both")
+        wanted = per_axis("size", self.size or tuple(_fixed_sizes(like[0])), x)
+        cuts = {}
+        for axis, size, kept in zip(spatial_axes(x), _fixed_sizes(x), map(int, wanted), strict=True):
+            if kept > size:
+                raise Invalid("too-small", f"cannot cut {show(wanted)} out of a smaller input")
+            cuts[axis] = ((size - kept) // 2, (size - kept) // 2 + kept)
+        return cuts
+
+    def infer(self, x: TensorType, *like: TensorType) -> TensorType:
+        return with_spatial(x, [stop - start for start, stop in self._cuts(x, *like).values()])
+
+    def torch(self, code: TorchWriter, x: Operand, *like: Operand) -> str:
+        cuts = self._cuts(x.type, *(other.type for other in like))
+        parts = ["{}:{}".format(*cuts[a]) if a in cuts else ":" for a in range(max(cuts) + 1)]
+        return f"{x}[:, {', '.join(parts)}]"
+
+    def onnx(self, graph: OnnxWriter, x: Operand, *like: Operand) -> str:
+        cuts = self._cuts(x.type, *(other.type for other in like))
+        starts, stops = (graph.ints(side) for side in zip(*cuts.values(), strict=True))
+        return graph.node("Slice", x, starts, stops, graph.ints([axis + 1 for axis in cuts]))
+
+
+class Crops(Op, op="crops"):
+    """An image input's four corners and centre, and their mirror images, along an axis `crop`."""
+
+    main = "size"
+    examples = (
+        ({"size": 4}, {"type": "image", "shape": [3, 6, 7]}),
+        ({"size": [2, 3], "mirror": False}, {"type": "image", "shape": [1, 5, 5]}),
+    )
+
+    size: Count | tuple[Count, Count]
+    mirror: bool = True
+
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        return value.dtype == "uint8"
+
+    def _geometry(self, x: TensorType) -> tuple[int, int, list[tuple[int, int]]]:
+        height, width = map(int, per_axis("size", self.size, x))
+        bottom, right = int(x.fixed(1)) - height, int(x.fixed(2)) - width
+        if min(bottom, right) < 0:
+            raise Invalid("too-small", f"cannot cut {height}x{width} out of a smaller image")
+        centre = round(bottom / 2), round(right / 2)
+        return height, width, [(0, 0), (0, right), (bottom, 0), (bottom, right), centre]
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.dtype != "uint8" or x.rank != 3:
+            raise Invalid("bad-type", "`crops` reads an input of `type: image`, before any layer")
+        height, width, corners = self._geometry(x)
+        count = len(corners) * (1 + self.mirror)
+        return replace(x, shape=(count, x.channels, height, width), axes=("crop", *x.axes))
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(CROPS)
+        return call("crops", x, *self._geometry(x.type), mirror=self.mirror)
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        height, width, corners = self._geometry(x.type)
+        y, axes = graph.node("Unsqueeze", x, graph.ints([1])), graph.ints([2, 3])
+        cut = [
+            graph.node("Slice", y, graph.ints([a, b]), graph.ints([a + height, b + width]), axes)
+            for a, b in corners
+        ]
+        stacked = graph.node("Concat", *cut, axis=1)
+        if not self.mirror:
+            return stacked
+        backwards = [graph.ints([number]) for number in (-1, -width - 1, 3, -1)]
+        return graph.node("Concat", stacked, graph.node("Slice", stacked, *backwards), axis=1)

@@ -1,0 +1,54 @@
+"""Facts about a flat graph."""
+
+import bisect
+import hashlib
+import json
+
+from netc.ir import Free, Graph, Op, Value, Weight
+from netc.ir.graph import join
+
+
+def weights_of(flat: Graph) -> dict[str, Weight]:
+    """By their names in the state dict."""
+    return {join(n.module, name): w for n in flat.nodes for name, w in n.weights.items()}
+
+
+def parameter_count(flat: Graph) -> int:
+    return sum(w.size for w in weights_of(flat).values() if w.learned and not w.tied_to)
+
+
+def free_minimums(flat: Graph) -> dict[str, int]:
+    """For each free axis, the smallest size at which no layer's result is empty."""
+    values = [*flat.inputs, *(value for node in flat.nodes for value in node.outputs)]
+    least: dict[str, int] = {}
+    for size in {size for value in values for size in value.type.shape if isinstance(size, Free)}:
+        needed = bisect.bisect_left(range(2**31), 1, lo=1, key=size.at)
+        least[size.root] = max(least.get(size.root, 1), needed)
+    return least
+
+
+def function_hash(flat: Graph) -> str:
+    """A hash of what the weights take part in computing at inference.
+
+    Stored weights carry it, so it must never change for a spec that a release accepted. It leaves
+    out how weights start, dropout, the names of layers without weights, and options at their
+    defaults, so an op can gain an option.
+    """
+
+    def digest(*parts: object) -> str:
+        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+    known: dict[Value, str] = {v: digest(v.name, v.type.shape, v.type.dtype) for v in flat.inputs}
+    for node in flat.nodes:
+        assert isinstance(node.op, Op)
+        if node.op.inert:
+            known[node.outputs[0]] = known[node.inputs[0]]
+            continue
+        options = node.op.model_dump(mode="json", exclude_defaults=True, exclude={"momentum"})
+        weights = {join(node.module, name): w.tied_to for name, w in node.weights.items()}
+        inputs = [(known[value], value.type.towers) for value in node.inputs]
+        for port, value in enumerate(node.outputs):
+            known[value] = digest(node.op.op, options, weights, inputs, port)
+    read = {known[v] for node in flat.nodes for v in node.inputs if not getattr(node.op, "inert", 0)}
+    ends = {known[value] for node in flat.nodes for value in node.outputs} - read
+    return digest(sorted(ends))[:16]

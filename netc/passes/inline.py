@@ -1,0 +1,42 @@
+"""From the nested graph that PyTorch is written from, to the flat one that ONNX is."""
+
+from dataclasses import replace
+
+from netc.ir import Call, Graph, Node, Value
+from netc.ir.graph import join
+
+
+def inline(graph: Graph) -> Graph:
+    """Replace each call with the nodes that it runs. Names become paths from the top."""
+    nodes: list[Node] = []
+
+    def visit(inner: Graph, given: list[Value], layer: str, module: str, new: bool) -> list[Value]:
+        values = dict(zip(inner.inputs, given, strict=True))
+        for node in inner.nodes:
+            inputs = [values[value] for value in node.inputs]
+            if isinstance(node.op, Call):
+                path = join(layer, node.module if node.op.kind == "block" else node.layer)
+                outputs = visit(node.op.graph, inputs, path, join(module, node.module), new or node.new)
+            else:
+                outputs = [Value(v.name and join(layer, v.name), v.type) for v in node.outputs]
+                weights = {
+                    name: replace(w, tied_to=join(module, w.tied_to)) if w.tied_to else w
+                    for name, w in node.weights.items()
+                }
+                flat = replace(
+                    node,
+                    inputs=tuple(inputs),
+                    outputs=tuple(outputs),
+                    layer=join(layer, node.layer),
+                    module=node.module and join(module, node.module),
+                    weights=weights,
+                    new=new or node.new,
+                )
+                nodes.append(flat)
+            values.update(zip(node.outputs, outputs, strict=True))
+        return [values[value] for value in inner.outputs]
+
+    outputs = visit(graph, list(graph.inputs), "", "", False)
+    result = Graph(graph.name, graph.inputs, tuple(nodes), tuple(outputs))
+    result.verify()
+    return result

@@ -1,0 +1,42 @@
+"""The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .data import Field, Holdout
+from .data.provenance import KEY, dump_record, load_record
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    predicts: str | None = None  # the field whose labels or units it is in
+    form: str = "numbers"  # numbers, logits or probabilities
+    class_axis: int = 0  # not counting the batch
+
+
+@dataclass(frozen=True)
+class Contract:
+    name: str
+    fields: tuple[Field, ...]  # the graph's inputs, and those that its outputs predict
+    inputs: tuple[str, ...]
+    outputs: tuple[Output, ...]
+    trained: bool
+    holdout: Holdout | None = None
+    minimum_sizes: dict[str, int] = field(default_factory=dict)  # of free axes
+
+    def field_named(self, name: str) -> Field:
+        return next(field for field in self.fields if field.name == name)
+
+    def metadata(self) -> dict[str, str]:
+        return {KEY: dump_record(vars(self))}
+
+
+def read_contract(metadata: dict[str, str], path: Path) -> Contract | None:
+    """None for a model that netc did not write."""
+    if KEY not in metadata:
+        return None
+    record = load_record(metadata[KEY], path)
+    record["inputs"] = tuple(record["inputs"])
+    record["outputs"] = tuple(Output(**output) for output in record["outputs"])
+    return Contract(**record)

@@ -1,0 +1,137 @@
+"""CSV as spreadsheets save it, and JSON Lines."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .errors import Error
+from .files import read_text
+from .table import Table
+
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+
+_DELIMITERS = ";\t|,"  # on a tie the first wins: a comma may be a decimal mark
+_SAMPLE_ROWS = 200
+
+
+def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
+    """The rows that hold anything, with their cells trimmed."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise Error("bad-data", f"{path}, row {line}: {error}", "look for a stray quote") from None
+
+
+def _width(cells: list[str]) -> int:
+    return max(i for i, cell in enumerate(cells) if cell) + 1
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell) is not None
+
+
+def _header_row(rows: list[Row]) -> int:
+    """Where the header is: the first row that names most of the columns. Titles name few."""
+    usual = Counter(_width(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    enough = max(usual - 1, min(usual, 2))  # an index column may have no name
+    start = next((i for i, count in enumerate(filled) if count >= enough), 0)
+    following = rows[start + 1][1] if start + 1 < len(rows) else []
+    if filled[start] < usual and _width(rows[start][1]) < usual and len(following) >= usual:
+        return start + (not any(map(_is_number, following)))
+    return start
+
+
+def _delimiter(text: str, path: Path) -> str:
+    """The one under which most rows are as wide as the header."""
+
+    def agreement(delimiter: str) -> int:
+        rows = list(itertools.islice(_rows(text, delimiter, path, False), _SAMPLE_ROWS))
+        if not rows:
+            return 0
+        start = _header_row(rows)
+        header = rows[start][1]
+        if len(header) == 1 or all(map(_is_number, header)):
+            return 0
+        return sum(len(cells) == len(header) for _, cells in rows[start:])
+
+    return max(_DELIMITERS, key=agreement)
+
+
+def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
+    text = read_text(path, encoding)
+    if declared := re.match(r'"?sep=(.)"?(?=\r|\n)', text):  # Excel's way to name the delimiter
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = _delimiter(text, path)
+    rows = list(_rows(text, delimiter, path, True))
+    if not rows:
+        raise Error("bad-data", f"{path} is empty")
+    (header_line, header), *body = rows[_header_row(rows[:_SAMPLE_ROWS]) :]
+    if all(_is_number(name) for name in header if name) and any("." in name for name in header):
+        raise Error("bad-data", f"{path} has no header", "add a first row that names the columns")
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
+            raise Error("bad-data", f"{path}, row {header_line}: two columns are named `{name}`")
+    width = _width(header)
+    body = [(line, cells) for line, cells in body if cells != header]  # files joined end to end
+    for line, cells in body:
+        if _width(cells) > width:
+            raise Error(
+                "bad-data",
+                f"{path}, row {line}: {_width(cells)} cells under a header of {width} "
+                f"(row {header_line})",
+                f"put quotes around a cell that holds {delimiter!r}",
+            )
+        cells += [""] * (width - len(cells))
+    columns = {name: [cells[i] for _, cells in body] for i, name in enumerate(header) if name}
+    return Table(
+        str(path),
+        columns,
+        path.parent,
+        [line for line, _ in body],
+        decimal=decimal,
+        usual_decimal=None if delimiter == ";" and len(columns) > 1 else ".",
+    )
+
+
+def from_records(
+    origin: str, records: Sequence[Mapping[str, Any]], base: Path, lines: list[int] | None = None
+) -> Table:
+    names = dict.fromkeys(name for record in records for name in record)
+    return Table(origin, {name: [r.get(name) for r in records] for name in names}, base, lines)
+
+
+def read_json_lines(path: Path, encoding: str) -> Table:
+    records, lines = [], []
+    for line, text in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
+        if not text.strip():
+            continue
+        hint = "JSON Lines has one whole {...} object on each line"
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            raise Error("bad-data", f"{path}, line {line}: not JSON: {reason}", hint) from None
+        if not isinstance(record, dict):
+            raise Error("bad-data", f"{path}, line {line}: not a JSON object", hint)
+        records.append(record)
+        lines.append(line)
+    return from_records(str(path), records, path.parent, lines)

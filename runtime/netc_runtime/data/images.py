@@ -1,0 +1,86 @@
+"""Decoding, resizing and cropping: the one routine for training, evaluation and inference."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from .errors import Error
+from .files import entries
+
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .heic .heif".split()
+)
+# Files are told apart by content, so the list keeps out decoders that start other programs (EPS).
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def find_images(folder: Path) -> list[str]:
+    """Paths of the images in a folder and below it, in a fixed order."""
+    found = []
+    for entry in entries(folder):
+        if entry.is_dir():
+            found += find_images(Path(entry.path))
+        elif os.path.splitext(entry.name)[1].lower() in SUFFIXES:
+            found.append(entry.path)
+    return found
+
+
+def open_image(source: Any) -> Image.Image:
+    """Decode a path, a Pillow image or a uint8 array, and turn it upright."""
+    if isinstance(source, np.ndarray):
+        return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
+    if isinstance(source, Image.Image):
+        return ImageOps.exif_transpose(source)
+    try:
+        with Image.open(source, formats=_FORMATS) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            return image
+    except Image.UnidentifiedImageError:
+        reason = f"not an image in a format that netc reads ({', '.join(_FORMATS)})"
+    except OSError as error:
+        reason = error.strerror or str(error)
+    except (SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
+        reason = str(error)
+    raise Error("bad-image", f"{source}: {reason}")
+
+
+def with_channels(image: Image.Image, channels: int) -> Image.Image:
+    """Convert to 8-bit grey, RGB or RGBA. Without an alpha channel, what is clear shows white."""
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if channels != 4 and image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
+
+
+def canvas(size: tuple[int, int], resize: int | None) -> tuple[int, int]:
+    """The (height, width) that an image covers before `size` is cut from its centre."""
+    short = min(size)
+    return (size[0] * resize // short, size[1] * resize // short) if resize else size
+
+
+def frame(
+    image: Image.Image, size: tuple[int, int], resize: int | None, fit: str, interpolation: str
+) -> NDArray[Any]:
+    """Scale an image to cover its canvas, and cut `size` (height, width) from the centre."""
+    height, width = canvas(size, resize)
+    if fit == "crop":
+        if image.width * height > image.height * width:
+            width = image.width * height // image.height
+        else:
+            height = image.height * width // image.width
+    top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
+    # Resampling only the box that is kept gives the pixels of a resize followed by a crop.
+    box = (
+        left * image.width / width,
+        top * image.height / height,
+        (left + size[1]) * image.width / width,
+        (top + size[0]) * image.height / height,
+    )
+    return np.asarray(image.resize(size[::-1], Image.Resampling[interpolation.upper()], box))

@@ -1,0 +1,81 @@
+"""What a weights file says about itself, and the versioned JSON that stored files share."""
+
+import ast
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from .errors import Error
+from .fields import Field, field_from_json
+from .splits import Holdout
+
+FORMAT = 1
+KEY = "netc"  # in the metadata of safetensors and ONNX files
+
+
+def dump_record(record: dict[str, Any]) -> str:
+    def plain(value: Any) -> Any:
+        return value.to_json() if isinstance(value, Field) else dataclasses.asdict(value)
+
+    return json.dumps({"format": FORMAT, **record}, default=plain)
+
+
+def load_record(text: str, path: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(text)
+        version = record.pop("format")
+        if version > FORMAT:
+            raise Error(
+                "newer-format",
+                f"{path} is in format {version}, and this netc reads up to {FORMAT}",
+                "upgrade netc",
+            )
+        record["fields"] = tuple(map(field_from_json, record["fields"]))
+        record["holdout"] = record["holdout"] and Holdout(**record["holdout"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Error("bad-model", f"{path} has damaged netc metadata: {error!r}") from None
+    return record
+
+
+@dataclass(frozen=True)
+class Provenance:
+    function: str  # a hash of what the network computes
+    fields: tuple[Field, ...]  # with their labels, vocabularies and scales
+    trained: bool = False
+    run: int | None = None  # the training run of the folder that gave these weights
+    edited_model: str | None = None  # `code_hash` of model.py, if it had been edited by then
+    holdout: Holdout | None = None
+
+    def metadata(self) -> dict[str, str]:
+        return {KEY: dump_record(vars(self))}
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    try:
+        with safe_open(path, "numpy") as file:
+            return file.metadata() or {}
+    except SafetensorError as error:
+        raise Error("bad-weights", f"{path} is not a whole safetensors file: {error}") from None
+
+
+def read_provenance(path: Path) -> Provenance | None:
+    """None for weights that netc did not write."""
+    text = read_metadata(path).get(KEY)
+    return None if text is None else Provenance(**load_record(text, path))
+
+
+def code_hash(source: str | bytes) -> str:
+    """A hash of Python source that comments, docstrings and layout do not change."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return "unreadable"
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]

@@ -1,0 +1,103 @@
+"""Finding out what layout a path holds, and reading it as one table for each split."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .arrays import IDX_IMAGES, SPLIT_NAMES, read_idx_folder, read_npz
+from .delimited import from_records, read_csv, read_json_lines
+from .errors import Error, listing
+from .files import entries
+from .folders import IMAGE_FOLDERS, MASK_FOLDERS, read_class_folders, read_pairs
+from .table import Table
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".npz")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the rows are, how to read them, and how much to hold out where no split exists."""
+
+    location: str | Path | None = None  # a path, or the name of a data set
+    rows: Sequence[Mapping[str, Any]] | None = None
+    base: Path = Path()  # paths in `rows` start here
+    val: float = 0.1
+    test: float = 0.0
+    seed: int = 0
+    encoding: str = "utf-8"
+    decimal: str | None = None
+
+    def read(self) -> dict[str, Table]:
+        """The source's own splits. One without any is all `train`."""
+        if self.location is None:
+            if self.rows is None:
+                raise Error(
+                    "no-data", "there is no data to read", "pass --data, or set `data.source`"
+                )
+            return {"train": from_records("data.rows", self.rows, self.base)}
+        path = Path(self.location).expanduser()
+        if not path.exists():
+            from .downloads import DATASETS, fetch  # its imports are slow, and seldom needed
+
+            if str(self.location) not in DATASETS:
+                hint = f"give a file, a folder or one of {listing(DATASETS)}"
+                raise Error("no-data", f"{path} does not exist", hint)
+            path = fetch(str(self.location))
+        tables = self._read_folder(path) if path.is_dir() else self._read_file(path)
+        for table in tables.values():
+            if not len(table):
+                raise Error("bad-data", f"{table.origin} has no rows")
+        if not tables:
+            raise Error("bad-data", f"{path} has no rows")
+        return tables
+
+    def _read_file(self, path: Path) -> dict[str, Table]:
+        match path.suffix.lower():
+            case ".csv" | ".tsv":
+                return {"train": read_csv(path, self.encoding, self.decimal)}
+            case ".jsonl" | ".ndjson":
+                return {"train": read_json_lines(path, self.encoding)}
+            case ".npz":
+                return read_npz(path)
+        hint = f"give a folder, or a file that ends in {listing(TABLE_SUFFIXES)}"
+        raise Error("bad-data", f"{path} is not a kind of file that netc reads", hint)
+
+    def _read_folder(self, folder: Path, nested: bool = False) -> dict[str, Table]:
+        found = entries(folder)
+        folders = {entry.name.lower(): Path(entry.path) for entry in found if entry.is_dir()}
+        names = [entry.name for entry in found if not entry.is_dir()]
+        files = [folder / name for name in names if name.lower().endswith(TABLE_SUFFIXES)]
+        if any(map(IDX_IMAGES.fullmatch, names)):
+            return read_idx_folder(folder, names)
+        if not nested and (parts := _splits(files) or _splits(list(folders.values()))):
+            return {split: self._read_part(path) for split, path in parts.items()}
+        images = next((folders[name] for name in IMAGE_FOLDERS if name in folders), None)
+        masks = next((folders[name] for name in MASK_FOLDERS if name in folders), None)
+        if images and masks:
+            return {"train": read_pairs(images, masks)}
+        if files and len(folders) < 2:  # beside class folders, a table is someone's notes
+            if len(files) > 1:
+                raise Error(
+                    "bad-data",
+                    f"{folder} holds several tables: {listing(file.name for file in files)}",
+                    "give the path of one, or name them train, val and test",
+                )
+            return self._read_file(files[0])
+        return {"train": read_class_folders(folder)}
+
+    def _read_part(self, path: Path) -> Table:
+        tables = self._read_folder(path, nested=True) if path.is_dir() else self._read_file(path)
+        if len(tables) != 1:
+            raise Error("bad-data", f"{path} is one split, so it cannot hold splits of its own")
+        return next(iter(tables.values()))
+
+
+def _splits(paths: list[Path]) -> dict[str, Path]:
+    """The paths that are named as splits. A class called `train` beside `bus` makes none."""
+    parts: dict[str, Path] = {}
+    for path in paths:
+        split = SPLIT_NAMES.get(path.stem.lower())
+        if split and parts.setdefault(split, path) != path:
+            raise Error("bad-data", f"{parts[split]} and {path} are both the `{split}` split")
+    return parts if len(parts) > 1 or len(parts) == len(paths) else {}

@@ -1,0 +1,93 @@
+"""Binding a source's columns to the inputs, and dividing its rows into train, val and test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .errors import Error, listing
+from .fields import Class, Field, Tensor
+from .sources import Source
+from .table import Table
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """How a table was divided, so that evaluation can find the rows that training never saw."""
+
+    fingerprint: str
+    val: float
+    test: float
+    seed: int
+
+
+def bind(table: Table, fields: Sequence[Field]) -> tuple[Table, list[Field]]:
+    """Settle which columns each field reads."""
+    if not table.named:
+        return _bind_by_role(table, fields), list(fields)
+    loose = [f for f in fields if f.bind is None and table.find(f.name) is None]
+    if len(loose) == 1 and isinstance(loose[0], Tensor) and not loose[0].target:
+        taken = {table.find(c) for field in fields for c in field.columns(table)}
+        if rest := tuple(column for column in table.columns if column not in taken):
+            fields = [replace(f, bind=rest) if f is loose[0] else f for f in fields]
+            loose = []
+    if loose:
+        raise Error(
+            "bad-data",
+            f"{table.origin} has no column for {listing(field.name for field in loose)}",
+            f"its columns are {listing(table.columns, 20)}; `data.bind` says which an input reads",
+        )
+    return table, list(fields)
+
+
+def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
+    """Folders and IDX files hold an example and its answer, whatever the inputs are called."""
+    if all(field.name in table.columns for field in fields):
+        return table
+    ordered = sorted(fields, key=lambda field: field.target)
+    if [field.target for field in ordered] not in ([False], [False, True]):
+        raise Error(
+            "bad-data",
+            f"{table.origin} gives one example and one answer a row, and the network takes "
+            f"{listing(field.name for field in fields)}",
+            "use a CSV or JSON Lines file with a column for each input",
+        )
+    names = [field.name for field in ordered]
+    return replace(table, columns=dict(zip(names, table.columns.values(), strict=False)))
+
+
+def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Table]:
+    # RandomState's stream is frozen across NumPy versions, so a split can always be found again.
+    order = np.random.RandomState(holdout.seed).permutation(len(table))
+    first_of_class = np.zeros(len(table), bool)
+    for field in fields:
+        if isinstance(field, Class):  # every class keeps a row to train on
+            names = np.array(field.names(table))[order]
+            first_of_class[np.unique(names, return_index=True)[1]] = True
+    first_of_class[0] = True
+    spare = order[~first_of_class]
+    test, val = (round(share * len(table)) for share in (holdout.test, holdout.val))
+    rows = {
+        "train": np.concatenate([order[first_of_class], spare[test + val :]]),
+        "val": spare[test : test + val],
+        "test": spare[:test],
+    }
+    return {split: table.select(np.sort(part)) for split, part in rows.items() if len(part)}
+
+
+def read_splits(
+    source: Source, fields: Sequence[Field]
+) -> tuple[dict[str, Table], list[Field], Holdout | None]:
+    """The splits to train with, and the fields fitted on `train`."""
+    tables = source.read()
+    if "train" not in tables:
+        raise Error("bad-data", f"{source.location} has {listing(tables)}, and no `train` split")
+    fields = bind(tables["train"], fields)[1]
+    tables = {split: bind(table, fields)[0] for split, table in tables.items()}
+    val, test = (0.0 if "val" in tables else source.val), (0.0 if "test" in tables else source.test)
+    holdout = None
+    if val or test:
+        holdout = Holdout(tables["train"].fingerprint(), val, test, source.seed)
+        tables |= divide(tables["train"], fields, holdout)
+    ordered = {split: tables[split] for split in ("train", "val", "test") if split in tables}
+    return ordered, [field.fit(tables["train"]) for field in fields], holdout
