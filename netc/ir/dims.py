@@ -108,4 +108,8 @@ def untraced(value: Any) -> Any:
 
 
 def substitute(source: str, arguments: Mapping[str, Any]) -> str:
-    return PLACEHOLDER.sub(lambda match: f"({source_of(arguments[match[1]])})", source)
+    def argument(match: re.Match[str]) -> str:
+        text = source_of(arguments[match[1]])
+        return text if match[0] == source or re.fullmatch(r"\$?\w+", text) else f"({text})"
+
+    return PLACEHOLDER.sub(argument, source)

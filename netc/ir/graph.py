@@ -36,6 +36,7 @@ class Node:
     module: str = ""  # the path of the module that it runs, which starts its weights' names
     weights: Mapping[str, Weight] = field(default_factory=dict)
     when: str | None = None  # source of the condition, in a block whose other uses may skip it
+    skipped: bool = False  # this use does skip it, and the node passes its first input on
     new: bool = False  # it takes nothing from pre-trained weights
     position: Position | None = None
 

@@ -135,7 +135,9 @@ def windows(
     for axis, k, s, d, p in zip(spatial_axes(x), *columns, strict=True):
         size, span = x.shape[axis], d * (k - 1) + 1
         if p == "same":
-            total = span - 1 if s == 1 else max(span - 1 - (int(x.fixed(axis)) - 1) % s, 0)
+            total = d * (k - 1)
+            if s > 1:
+                total = max(int(total) - (int(x.fixed(axis)) - 1) % s, 0)
             window = Window(size, k, s, d, total // 2, total - total // 2)
         else:
             p = 0 if p == "valid" else p

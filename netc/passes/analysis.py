@@ -17,6 +17,15 @@ def parameter_count(flat: Graph) -> int:
     return sum(w.size for w in weights_of(flat).values() if w.learned and not w.tied_to)
 
 
+def multiply_adds(flat: Graph) -> int:
+    """For one example, counting a free axis as 1."""
+    return sum(
+        node.op.multiply_adds(node.outputs[0].type, *(value.type for value in node.inputs))
+        for node in flat.nodes
+        if isinstance(node.op, Op)
+    )
+
+
 def free_minimums(flat: Graph) -> dict[str, int]:
     """For each free axis, the smallest size at which no layer's result is empty."""
     values = [*flat.inputs, *(value for node in flat.nodes for value in node.outputs)]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from netc.ir import Call, Graph, Node, Value
 from netc.ir.graph import join
+from netc.ops.activations import Identity
 
 
 def inline(graph: Graph) -> Graph:
@@ -12,6 +13,10 @@ def inline(graph: Graph) -> Graph:
 
     def visit(inner: Graph, given: list[Value], layer: str, module: str, new: bool) -> list[Value]:
         values = dict(zip(inner.inputs, given, strict=True))
+        for own, outer in values.items():  # another spec's layers see their input as it declares it
+            if (own.type.axes, own.type.towers) != (outer.type.axes, outer.type.towers):
+                values[own] = Value("", own.type)
+                nodes.append(Node(Identity(), (outer,), (values[own],), layer))
         for node in inner.nodes:
             inputs = [values[value] for value in node.inputs]
             if isinstance(node.op, Call):

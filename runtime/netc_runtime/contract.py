@@ -6,6 +6,8 @@ from pathlib import Path
 from .data import Field, Holdout
 from .data.provenance import KEY, dump_record, load_record
 
+SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly keeps on the CPU
+
 
 @dataclass(frozen=True)
 class Output:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from .contract import SHAPE_NODE_PREFIX
 from .data import Arrays, Error, listing
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -18,7 +19,6 @@ CUDA_OPTIONS = {
     "use_tf32": "0",  # on by default, and its ten-bit mantissa breaks the match with training
     "cudnn_conv_algo_search": "HEURISTIC",
 }
-SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly keeps on the CPU
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -79,8 +79,11 @@ def first_line(error: Exception) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def _create(model: Path | bytes, providers: list[Any]) -> Any:
+def _create(model: Path | bytes, providers: list[Any], folder: Path | None = None) -> Any:
     options = ort.SessionOptions()
+    if folder:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(folder))
     options.log_severity_level = 4  # failures come back as exceptions, and are reported once
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # Threads that spin between runs would take the cores from those that decode the next batch.
@@ -131,14 +134,15 @@ def cuda_obstacle() -> str | None:
     return None
 
 
-def open_session(model: Path | bytes, device: str) -> Session:
+def open_session(model: Path | bytes, device: str, folder: Path | None = None) -> Session:
+    """`folder` is where a model that is given as bytes keeps its external weights."""
     if device not in ("auto", "cuda", "cpu"):
         raise Error("device", f"`{device}` is not a device", "choose auto, cuda or cpu")
     obstacle = "as asked" if device == "cpu" else cuda_obstacle()
     if obstacle and device == "cuda":
         raise Error("device", f"cannot run on CUDA: {obstacle}", "--device cpu runs on the CPU")
     try:
-        native = _create(model, [CPU] if obstacle else [(CUDA, CUDA_OPTIONS), CPU])
+        native = _create(model, [CPU] if obstacle else [(CUDA, CUDA_OPTIONS), CPU], folder)
     except Exception as error:
         name = model if isinstance(model, Path) else "the model"
         raise Error("bad-model", f"cannot load {name}: {first_line(error)}") from None

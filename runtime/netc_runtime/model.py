@@ -57,7 +57,7 @@ class Model:
         given = dict(zip(self.contract.inputs, values, strict=False)) | named
         if len(values) + len(named) != len(given) or given.keys() != set(self.contract.inputs):
             raise Error("bad-input", f"the model takes {listing(self.contract.inputs)}, once each")
-        columns = {field.name: _as_rows(field, given[field.name]) for field in self.inputs}
+        columns = {field.name: as_rows(field, given[field.name]) for field in self.inputs}
         sizes = {len(cells) for cells in columns.values()}
         if len(sizes) > 1 or 0 in sizes:
             counts = ", ".join(f"`{name}` has {len(cells)}" for name, cells in columns.items())
@@ -112,7 +112,7 @@ class Model:
         return array
 
 
-def _as_rows(field: Field, value: Any) -> Any:
+def as_rows(field: Field, value: Any) -> Any:
     """A list or array of examples, given one example or several."""
     if isinstance(value, str | os.PathLike | PIL.Image.Image) or np.isscalar(value):
         return [value]

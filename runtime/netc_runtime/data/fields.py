@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -39,6 +40,16 @@ class Field:
 
     def fault(self, table: Table, row: int, problem: str, hint: str | None = None) -> Error:
         return table.fault(row, self.binding(table)[0], problem, hint)
+
+    def inheriting(self, known: Iterable["Field"], overrule: bool = False) -> Self:
+        """With what stored weights have learned about this input, where the spec leaves it open."""
+        old = next((field for field in known if (field.name, field.kind) == (self.name, self.kind)), None)
+        size = {"tensor": "shape", "text": "size"}.get(self.kind, "count")
+        if old is None or getattr(old, size, None) != getattr(self, size, None):
+            return self
+        learned = {key: getattr(old, key, None) for key in ("labels", "vocabulary", "mean", "std")}
+        taken = {k: v for k, v in learned.items() if v and (overrule or not getattr(self, k))}
+        return replace(self, bind=self.bind or old.bind, **taken)
 
     def fit(self, table: Table) -> Self:
         """This field, with what it learns from the training split."""
@@ -194,11 +205,19 @@ class Class(Field):
             )
         return replace(self, count=self.count or len(found), labels=tuple(found))
 
+    def _ids(self, names: set[str]) -> dict[str, int]:
+        ids = {label: index for index, label in enumerate(self.labels or ())}
+        if all(map(_is_index, names)) and not any(map(_is_index, ids)):
+            return {str(index): index for index in range(self.count or 0)}  # ids stand for names
+        return ids
+
+    def knows(self, table: Table) -> bool:
+        """Whether each of the table's classes is among the labels."""
+        return set(self.names(table)) <= set(self.labels or ())
+
     def encode(self, table: Table) -> NDArray[Any]:
         names = self.names(table)
-        ids = {label: index for index, label in enumerate(self.labels or ())}
-        if not any(map(_is_index, ids)) and all(map(_is_index, set(names))):
-            ids = {str(index): index for index in range(self.count or 0)}  # ids stand for names
+        ids = self._ids(set(names))
         for row, name in enumerate(names):
             if name not in ids:
                 known = choices(name, ids) if ids else "the model has no class names yet"

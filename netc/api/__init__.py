@@ -1,0 +1,1 @@
+"""The functions behind the commands. Each raises `netc.Error` for a fault of the user's."""

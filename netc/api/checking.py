@@ -1,0 +1,105 @@
+"""`netc check`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from netc.diagnostics import Diagnostic
+from netc.ir import Call, Graph, Op
+from netc.ir.network import Record
+from netc.passes import inline, multiply_adds, parameter_count
+from netc.spec import Overrides, compile_spec
+
+from .faults import Location, reporting
+
+if TYPE_CHECKING:
+    from .data_report import DataReport
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    name: str
+    op: str
+    shape: list[int | str]  # a free size is text
+    towers: int
+    parameters: int
+    multiply_adds: int  # for one example, counting a free axis as 1
+    remark: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    layers: list[LayerRow]
+    parameters: int
+    multiply_adds: int
+    entries: list[str]
+    data: "DataReport | None"
+    remarks: tuple[Diagnostic, ...]
+
+
+def _rows(graph: Graph) -> list[LayerRow]:
+    """One for each input and each of the network's own layers; a block's is the sum of its own."""
+
+    def sizes(shape: Sequence[object]) -> list[int | str]:
+        return [int(size) if isinstance(size, int) else str(size) for size in shape]
+
+    rows = {v.name: LayerRow(v.name, "input", sizes(v.type.shape), 1, 0, 0, "") for v in graph.inputs}
+    counted: set[str] = set()  # a module's weights count at its first call
+    for node in graph.nodes:
+        if node.skipped or node.layer.endswith("_scale") and node.inputs[0] in graph.inputs:
+            continue
+        flat = inline(Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs))
+        found = node.outputs[0].type
+        copies = 1
+        for _, size in found.folded:
+            copies *= size if isinstance(size, int) else 1
+        parameters = 0 if node.module in counted else parameter_count(flat)
+        counted.add(node.module)
+        name = node.op.graph.name if isinstance(node.op, Call) else node.op.op
+        remark = node.op.remark(*(v.type for v in node.inputs)) if isinstance(node.op, Op) else ""
+        before = rows.pop(node.layer, None) or LayerRow("", "", [], 1, 0, 0, "")
+        ops = before.op.split(", ") if before.op else []
+        shown = {"fold": "map", "unfold": "map", "constant": "", "standardise": ""}.get(name, name)
+        rows[node.layer] = LayerRow(
+            node.layer,
+            ", ".join(dict.fromkeys([*ops, shown] if shown else ops)),
+            sizes(found.shape),
+            found.towers,
+            before.parameters + parameters,
+            before.multiply_adds + copies * multiply_adds(flat),
+            before.remark or remark,
+        )
+    return list(rows.values())
+
+
+@reporting
+def check(spec: Location, *, data: Location | None = None, overrides: Overrides = ()) -> Summary:
+    """Validate a spec, and with `data` its data too. It downloads nothing unless `data` asks."""
+
+    def fit(inputs: Sequence[Record], source: Record, needed: bool) -> Sequence[Record] | None:
+        at_hand = source["rows"] or os.path.exists(source["location"] or "")
+        if not data and not at_hand:
+            return None
+        from .sources import fit_records
+
+        return fit_records(inputs, source, data)
+
+    network = compile_spec(Path(spec), overrides, fit)
+    report = None
+    if data:
+        from .data_report import report_data
+
+        report = report_data(network, data)
+    rows = _rows(network.graph)
+    return Summary(
+        network.name,
+        rows,
+        sum(row.parameters for row in rows),
+        sum(row.multiply_adds for row in rows),
+        [entry.name for entry in network.entries],
+        report,
+        network.remarks,
+    )

@@ -1,0 +1,101 @@
+"""A build folder: what netc wrote there, what the user has changed, and replacing it safely."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from netc.backends.onnx import remove_stale_data
+from netc.diagnostics import error, quoted
+from netc_runtime import data
+
+WEIGHTS, INITIAL, MANIFEST = "weights.safetensors", "initial.safetensors", "build.json"
+_SAMPLE = 1 << 20
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+def _fingerprint(path: Path) -> str:
+    """Of a large file, its size and its two ends: any tool that rewrites a model changes those."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if size <= 2 * _SAMPLE or path.suffix != ".onnx":
+            return _digest(file.read())
+        start = file.read(_SAMPLE)
+        file.seek(-_SAMPLE, os.SEEK_END)
+        return _digest(b"%d%b%b" % (size, start, file.read()))
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model_hash = ""  # `code_hash` of model.py as it was written
+        self._written: dict[str, list[str]] = {}  # the newest last
+        try:
+            manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
+            self.model_hash, self._written = manifest["model"], dict(manifest["files"])
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            pass  # without a record, every file that is there counts as the user's
+
+    @classmethod
+    def existing(cls, path: Path) -> "Folder":
+        if missing := [name for name in ("spec.yaml", "model.py", WEIGHTS) if not (path / name).is_file()]:
+            message = f"{path} is not a build folder: it has no {missing[0]}"
+            raise error("no-file", message, hint="`netc build SPEC` writes one, by default in build/")
+        return cls(path)
+
+    def edited(self, name: str) -> bool:
+        path = self.path / name
+        return path.is_file() and _fingerprint(path) not in self._written.get(name, ())
+
+    def sort_out(self, texts: Mapping[str, str], others: list[str]) -> list[str]:
+        """The edited files that can stay, as netc would write them as it did. Others are an error."""
+        kept, clashes = [], [name for name in others if self.edited(name)]
+        for name, text in texts.items():
+            digest = _digest(text.encode())
+            if self.edited(name) and _fingerprint(self.path / name) != digest:
+                (kept if [digest] == self._written.get(name, [])[-1:] else clashes).append(name)
+        if clashes:
+            raise error(
+                "edited-file",
+                f"this would replace {quoted(clashes)} in {self.path}, which netc did not write that way",
+                hint="--force replaces what you edited; -o builds in another folder",
+            )
+        return kept
+
+    @contextmanager
+    def updating(self, model_hash: str | None = None) -> Iterator[Path]:
+        """Yields an empty folder. If the block ends well, its files move into the build folder."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+            staging = Path(scratch)
+            yield staging
+            names = sorted(p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file())
+            names.sort(key=lambda name: name.endswith(".onnx"))  # after the data that they point to
+            new = {n: [_fingerprint(staging / n)] for n in names if not n.endswith((".safetensors", ".data"))}
+            # Until every file has moved, either version counts as netc's own.
+            self._record({name: self._written.get(name, []) + found for name, found in new.items()})
+            for name in names:
+                (self.path / name).parent.mkdir(exist_ok=True, parents=True)
+                os.replace(staging / name, self.path / name)
+            self.model_hash = model_hash or self.model_hash
+            self._record(new)
+        for name in (name for name in names if name.endswith(".onnx")):
+            remove_stale_data(self.path / name, keep=names)
+
+    def remove_others(self, texts: Mapping[str, str]) -> None:
+        """Remove the source files that an earlier build wrote, and this one has no use for."""
+        for name in self._written.keys() - texts.keys():
+            inside = (self.path / name).resolve().is_relative_to(self.path.resolve())
+            if name.endswith(".py") and inside and not self.edited(name):
+                (self.path / name).unlink(missing_ok=True)
+
+    def _record(self, files: Mapping[str, list[str]]) -> None:
+        self._written |= files
+        manifest = {"format": 1, "model": self.model_hash, "files": self._written}
+        data.write_text(self.path / MANIFEST, json.dumps(manifest, indent=1) + "\n")

@@ -1,0 +1,138 @@
+"""The weights that a build starts with: pre-trained where there are some, else drawn from a seed."""
+
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netc.diagnostics import Diagnostic, error, note, quoted
+from netc.ir import Graph, Weight, show
+from netc.ir.graph import join
+from netc.ir.network import Network
+from netc.passes import function_hash, inline, weights_of
+from netc_runtime import data
+
+from .faults import Location
+from .sources import fields_of
+from .weight_files import find_weights, provenance_of, read_weights
+
+_CHUNK = 1 << 22  # values that share a random stream, and so a thread
+
+
+def draw(weights: Mapping[str, Weight], seed: int) -> data.Arrays:
+    """Each weight has streams of its own, so no layer's values depend on another layer."""
+    arrays = {name: np.empty(weight.shape, weight.dtype) for name, weight in weights.items()}
+
+    def fill(name: str, offset: int) -> None:
+        values: NDArray[Any] = arrays[name].reshape(-1)[offset : offset + _CHUNK]
+        start = weights[name].start.given(*weights[name].fans)
+        if start.kind == "constant":
+            values[:] = start.scale
+            return
+        random = np.random.Generator(np.random.SFC64([seed, zlib.crc32(name.encode()), offset]))
+        if start.kind == "normal":
+            random.standard_normal(dtype=np.float32, out=values)
+            values *= start.scale
+        else:
+            random.random(dtype=np.float32, out=values)
+            values *= 2 * start.scale
+            values -= start.scale
+
+    chunks = [(name, at) for name, array in arrays.items() for at in range(0, array.size, _CHUNK)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda chunk: fill(*chunk), chunks))
+    return arrays
+
+
+def match(found: data.Arrays, flat: Graph, origin: str, skip_new: bool) -> data.Arrays:
+    """A file's arrays for a network's weights. Anything missing, spare or misshapen is an error."""
+    wanted = weights_of(flat)
+    if found and all(name.startswith(("module.", "_orig_mod.")) for name in found) and not found.keys() & wanted.keys():
+        found = {name.partition(".")[2]: array for name, array in found.items()}  # DataParallel's, compile's
+    new = tuple(f"{node.module}." for node in flat.nodes if node.new and node.weights and skip_new)
+    taken, problems = {}, []
+    for name, weight in wanted.items():
+        if name.startswith(new):
+            continue
+        if name not in found:
+            if not weight.tied_to and not name.endswith("num_batches_tracked"):
+                problems.append(f"{name}: missing from the file")
+        elif found[name].shape != weight.shape:
+            problems.append(f"{name}: {show(found[name].shape)} in the file, {show(weight.shape)} in the spec")
+        elif not np.isfinite(array := np.require(found[name], weight.dtype, "C")).all():
+            problems.append(f"{name}: holds values that are not finite")
+        elif weight.tied_to in found and not np.array_equal(found[name], found[weight.tied_to]):
+            problems.append(f"{name}: tied to {weight.tied_to} in the spec, and different in the file")
+        else:
+            taken[name] = array
+    spare = [name for name in found if name not in wanted and not name.startswith(new)]
+    problems += [f"{name}: in the file, and not in the spec" for name in spare]
+    if problems:
+        more = [f"and {len(problems) - 12:,} more"] * (len(problems) > 12)
+        raise error(
+            "weights-mismatch",
+            f"{origin} does not fit the spec; {len(taken):,} of {len(wanted):,} tensors match",
+            label="\n".join([*problems[:12], *more]),
+            hint="name the layers as the file does, or give `new: true` to one that starts afresh",
+        )
+    return taken
+
+
+@dataclass
+class StartingWeights:
+    arrays: data.Arrays
+    provenance: data.Provenance
+    notes: list[Diagnostic] = field(default_factory=list)
+
+
+def _changed_function(origin: str) -> Exception:
+    return error(
+        "changed-function",
+        f"{origin} was trained in a network that computes something else",
+        hint="use the spec that it was trained with (each run keeps its spec.yaml), or go on "
+        "training it with `netc train --weights`",
+    )
+
+
+def starting_weights(network: Network, location: Location | None, for_training: bool) -> StartingWeights:
+    flat = inline(network.graph)
+    wanted, function = weights_of(flat), function_hash(flat)
+    fields = fields_of(network.fields.values())
+    loaded: data.Arrays = {}
+    notes: list[Diagnostic] = []
+    trained, holdout = True, None
+    if location:
+        path = find_weights(location)
+        old = provenance_of(path)
+        same = old is not None and old.function == function
+        loaded = match(read_weights(path), flat, str(location), skip_new=not same)
+        notes.append(note("weights", f"{len(loaded):,} of {len(wanted):,} tensors come from {location}"))
+        if old:
+            whole = not any(node.new for node in flat.nodes)
+            if (old.edited_model or not same) and whole and not for_training:
+                raise _changed_function(str(location))
+            fields = tuple(f.inheriting(old.fields, overrule=same) if same or not f.target else f for f in fields)
+            trained, holdout = old.trained, old.holdout
+    for part in () if location else network.pretrained:
+        path, whole_flat = find_weights(part.location, part.position), inline(part.whole)
+        old = provenance_of(path)
+        arrays = match(read_weights(path), whole_flat, part.location, skip_new=old is None)
+        if old and (old.edited_model or old.function != function_hash(whole_flat)):
+            raise _changed_function(part.location)
+        trained = trained and (old is None or old.trained)
+        used = {join(part.module, name): a for name, a in arrays.items() if join(part.module, name) in wanted}
+        notes.append(note("weights", f"`{part.module}` takes {len(used):,} tensors from {part.location}"))
+        loaded |= used
+    fresh = {name: w for name, w in wanted.items() if name not in loaded and not w.tied_to}
+    layers = dict.fromkeys(name.rpartition(".")[0] for name, w in fresh.items() if w.learned)
+    if loaded and layers:
+        notes.append(note("weights", f"these layers start afresh: {quoted(layers)}"))
+    arrays = draw(fresh, network.seed) | loaded
+    arrays = {name: arrays[weight.tied_to or name] for name, weight in wanted.items()}
+    unfitted = any(name.endswith("_scale.mean") for name in fresh)
+    provenance = data.Provenance(function, fields, trained and not layers and not unfitted, holdout=holdout)
+    return StartingWeights(arrays, provenance, notes)

@@ -1,0 +1,64 @@
+"""Reading and writing files of weights as NumPy arrays."""
+
+import os
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from netc.diagnostics import Position, error
+from netc_runtime import data
+
+from .faults import Location, require
+
+_HUB = "hf://"
+
+
+def find_weights(location: Location, at: Position | None = None) -> Path:
+    """A file; a build folder; or `hf://OWNER/MODEL[/FILE]`, which is downloaded once."""
+    text = os.fspath(location)
+    if not text.startswith(_HUB):
+        path = Path(text, "weights.safetensors") if os.path.isdir(text) else Path(text)
+        if not path.is_file():
+            raise error("no-file", f"there is no file of weights at {path}", at)
+        return path
+    require("huggingface_hub", f"reading {text}", "hub")
+    from huggingface_hub import hf_hub_download
+
+    parts = text.removeprefix(_HUB).split("/", 2)
+    try:
+        return Path(hf_hub_download("/".join(parts[:2]), "".join(parts[2:]) or "model.safetensors"))
+    except Exception as failure:  # its own, and those of its HTTP client
+        reason = str(failure).strip().splitlines()[0]
+        raise error("download", f"could not download {text}: {reason}", at) from None
+
+
+def _is_pickle(path: Path) -> bool:
+    return path.suffix.lower() in (".pt", ".pth", ".bin", ".ckpt")
+
+
+def provenance_of(path: Path) -> data.Provenance | None:
+    return None if _is_pickle(path) else data.read_provenance(path)
+
+
+def read_weights(path: Path) -> data.Arrays:
+    if _is_pickle(path):
+        require("torch", f"reading {path.name}", "train")
+        from netc.kit.probing import read_state_dict
+
+        return read_state_dict(path)
+    import ml_dtypes  # noqa: F401  (importing it teaches NumPy bfloat16)
+
+    try:
+        arrays: data.Arrays = load_file(path)
+    except SafetensorError as failure:
+        raise error("bad-weights", f"{path} is not a whole safetensors file: {failure}") from None
+    return {name: array for name, array in arrays.items() if not name.startswith("optimizer/")}
+
+
+def write_weights(path: Path, arrays: data.Arrays, provenance: data.Provenance) -> None:
+    try:
+        with data.replacing(path) as scratch:
+            save_file(arrays, scratch, provenance.metadata())
+    except SafetensorError as failure:
+        raise error("io", f"cannot write {path}: {failure}") from None

@@ -1,0 +1,1 @@
+"""From a checked network to PyTorch source, and to ONNX."""

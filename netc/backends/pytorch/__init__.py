@@ -1,0 +1,6 @@
+"""Writes model.py and train.py as text. It never imports torch."""
+
+from .model_file import entry_method, write_model
+from .train_file import write_train
+
+__all__ = ["entry_method", "write_model", "write_train"]

@@ -1,0 +1,123 @@
+"""A class as text: its constructor, and its methods."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from netc.ir import TensorType, literal, show
+from netc.ir.dims import PLACEHOLDER, TracedInt, untraced
+from netc.ir.emit import MODULE_ATTRIBUTES
+
+from .bodies import write_body
+from .classes import Class, Draft, parameter_name
+from .source import INDENT, Names, docstring, is_plain, signature, statement
+from .steps import Step, attribute
+
+_MATH = re.compile(r"(?<![\w.])(ceil|floor|sqrt)\(")
+
+
+def write_class(found: Class, taken: Sequence[str], methods: Mapping[str, Draft] | None = None) -> str:
+    """Without `methods`, the class has `forward` alone. `taken` are the file's own names."""
+    parameters = found.parameters()
+    local = {name: parameter_name(name) for name in parameters}
+    attributes = Names([*MODULE_ATTRIBUTES, *(name for step in found.steps for name in step.members)])
+    stored: dict[str, str] = {}
+
+    def in_init(text: str) -> str:
+        return _MATH.sub(r"math.\1(", PLACEHOLDER.sub(lambda match: local[match[1]], text))
+
+    def keep(source: str, name: str) -> str:
+        """An attribute for something that `forward` needs from the constructor."""
+        if source not in stored:
+            stored[source] = f"self.{attributes.take(name)}"
+        return stored[source]
+
+    def in_method(text: str) -> str:
+        return _MATH.sub(r"math.\1(", PLACEHOLDER.sub(lambda match: keep(match[0], match[1]), text))
+
+    steps = [_conditional(step, keep) for step in found.steps]
+    own = {"forward": replace(found.drafts[0], steps=steps)}
+    comment = _comments(found)
+    bodies = [
+        _method(name, draft, Names(taken), in_method, comment if methods is None else None)
+        for name, draft in (methods or own).items()
+    ]
+    declared = [_declaration(local[n], n, default, found) for n, default in parameters.items()]
+    lines = [f"class {found.name}(nn.Module):", *signature(1, "__init__", ["self", *declared], "None")]
+    lines.append(f"{INDENT * 2}super().__init__()")
+    for name, text in {n: t for step in steps for n, t in step.members.items()}.items():
+        if is_plain(name):
+            lines += statement(2, f"self.{name} = ", in_init(text))
+        else:
+            lines += statement(2, "", f"self.add_module({name!r}, {in_init(text)})")
+    for target, source in (tie for step in steps for tie in step.ties):
+        lines += statement(2, target, source)
+    for source, target in stored.items():
+        lines += statement(2, f"{target} = ", in_init(source))
+    return "\n\n".join("\n".join(part) for part in [lines, *bodies])
+
+
+def _declaration(local: str, name: str, default: Any, found: Class) -> str:
+    kinds = {type(untraced(draft.arguments[name])).__name__ for draft in found.drafts}
+    kind = "float" if kinds == {"int", "float"} else " | ".join(sorted(kinds)).replace("NoneType", "None")
+    return f"{local}: {kind}" + ("" if default is None else f" = {literal(default)}")
+
+
+def _conditional(step: Step, keep: Callable[[str, str], str]) -> Step:
+    if step.condition is None:
+        return step
+    swappable = len(step.members) == 1 and step.operands == [step.otherwise]
+    if swappable and step.only_calls(attribute(next(iter(step.members)))):
+        absent, expression = "nn.Identity()", step.expression
+    else:
+        flag = keep(step.condition, f"use_{step.layer}")
+        absent, expression = "None", f"({step.expression}) if {flag} else {step.otherwise}"
+    members = {name: f"({text}) if ({step.condition}) else {absent}" for name, text in step.members.items()}
+    return replace(step, expression=expression, members=members, light=step.light and absent != "None")
+
+
+def _describe(found: TensorType) -> str:
+    pixels = found.dtype == "uint8"
+    shape = (*found.shape[:-3], *found.shape[-2:], found.shape[-3]) if pixels else found.shape
+    return show(("N", *shape)) if not found.folded else show(("N*" + "*".join(n for n, _ in found.folded), *shape))
+
+
+def _comments(found: Class) -> Callable[[str], str]:
+    """Each size as a number if all uses agree on it, else as the parameter or axis that it is."""
+    uses = [{k: v.type for step in d.steps for k, v in step.results.items()} for d in found.drafts]
+
+    def comment(stand_in: str) -> str:
+        first = uses[0][stand_in]
+        if any(use[stand_in].rank != first.rank for use in uses):
+            return ""
+        sizes: list[Any] = []
+        for axis, (size, name) in enumerate(zip(first.shape, first.axes, strict=True)):
+            if all(use[stand_in].shape[axis] == size for use in uses):
+                sizes.append(size)
+            else:
+                short = isinstance(size, TracedInt) and re.fullmatch(r"\(?([$\w *]+)\)?", size.source)
+                sizes.append(short[1].replace("$", "") if short else name)
+        return _describe(replace(first, shape=tuple(sizes)))
+
+    return comment
+
+
+def _method(
+    name: str, draft: Draft, names: Names, resolve: Callable[[str], str], comment: Callable[[str], str] | None
+) -> list[str]:
+    inputs = draft.graph.inputs
+    wanted = ["x" if value.name == "input" and len(inputs) == 1 else value.name for value in inputs]
+    variables = dict(zip(draft.inputs, map(names.take, wanted), strict=True))
+    count = len(draft.outputs)
+    returns = "Tensor" if count == 1 else f"tuple[{', '.join(['Tensor'] * count) if count < 5 else 'Tensor, ...'}]"
+    lines = signature(1, name, ["self", *(f"{v}: Tensor" for v in variables.values())], returns)
+    if comment is None:
+        types = {key: value.type for step in draft.steps for key, value in step.results.items()}
+        takes = ", ".join(f"{v.name} as {v.type.dtype} {_describe(v.type)}" for v in inputs)
+        lines += docstring(2, f"Takes {takes}; gives {', '.join(v.name for v in draft.graph.outputs)}.")
+
+        def comment(stand_in: str) -> str:
+            return _describe(types[stand_in])
+
+    return lines + write_body(2, draft.steps, variables, ", ".join(draft.outputs), names, comment, resolve)

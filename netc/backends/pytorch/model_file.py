@@ -1,0 +1,88 @@
+"""model.py."""
+
+from netc.diagnostics import error
+from netc.ir import Graph, Node, Value
+from netc.ir.network import Entry, Network, Objective
+from netc.ops.encoding import ScalePixels, Standardise
+
+from .class_text import write_class
+from .classes import Class, ClassWriter, Draft, draft_of
+from .source import Names, defined_in, join_sections, torch_imports
+from .steps import Helpers, Step
+
+TRAINING_METHOD = "training_outputs"
+_TRAIN_FILE_NAMES = ("kit", "data", "augment", "schedules", "partial", "Path", "main", "measure")
+
+
+def entry_method(network: Network, entry: Entry) -> str:
+    forward = network.graph.slice(network.graph.outputs)
+    same = (entry.graph.inputs, entry.graph.outputs) == (forward.inputs, forward.outputs)
+    return "forward" if same else entry.name
+
+
+def scaling_nodes(network: Network, objective: Objective) -> list[Node]:
+    """The scaling of targets and predictions, which a loss calls for itself."""
+    scaling = (n for n in network.graph.nodes if isinstance(n.op, ScalePixels | Standardise))
+    return [node for node in scaling if node.outputs[0] in objective.graph.inputs]
+
+
+def training_graph(network: Network) -> Graph:
+    """The part of the network whose values the losses and metrics read."""
+    wanted: set[Value] = set()
+    for objective in (stage.objective for stage in network.stages):
+        scaling = scaling_nodes(network, objective)
+        read = {*objective.graph.inputs, *(node.inputs[0] for node in scaling)}
+        wanted |= read - {node.outputs[0] for node in scaling}
+    graph = network.graph
+    return graph.slice(value for node in graph.nodes for value in node.outputs if value in wanted)
+
+
+def training_method(network: Network) -> str:
+    same = training_graph(network).outputs == network.graph.outputs
+    return "forward" if same else TRAINING_METHOD
+
+
+def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
+    def draft(graph: Graph) -> Draft:
+        return draft_of(graph, classes.step_writer(graph))
+
+    forward = network.graph.slice(network.graph.outputs)
+    methods = {"forward": draft(forward)}
+    if network.stages and training_method(network) != "forward":
+        training = training_graph(network)
+        methods[TRAINING_METHOD] = draft(training)
+        rest = forward.slice(forward.outputs, training.outputs)
+        if {*training.nodes} | {*rest.nodes} == {*forward.nodes} and not {*training.nodes} & {*rest.nodes}:
+            writer = classes.step_writer(forward)  # forward() goes on from where training stops
+            arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
+            results = {writer.stand_in(value, ""): value for value in training.outputs}
+            first = Step(TRAINING_METHOD, f"self.{TRAINING_METHOD}({arguments})", results)
+            rest = Graph(forward.name, forward.inputs, rest.nodes, forward.outputs)
+            methods["forward"] = draft_of(rest, writer, first=[first])
+    for entry in network.entries:
+        methods.setdefault(entry_method(network, entry), draft(entry.graph))
+    return methods
+
+
+def write_model(network: Network) -> str:
+    helpers, names = Helpers(), Names([network.name])
+    classes = ClassWriter(helpers, names)
+    graphs = [network.graph, *(entry.graph for entry in network.entries)]
+    classes.prepare(graphs)
+    whole = [draft_of(graph, classes.step_writer(graph)) for graph in graphs]
+    # Each entry repeats the steps that it shares with the network; the constructor needs them once.
+    steps = {(step.layer, *step.members, *step.ties): step for draft in whole for step in draft.steps}
+    root = Class(network.name, list(steps.values()), whole[:1])
+    methods = _methods(network, classes)
+    blocks = [found for family in classes.classes.values() for found in family]
+    helper_names = defined_in(helpers.sources)
+    if Names([*helper_names, *_TRAIN_FILE_NAMES]).take(network.name) != network.name:
+        message = f"`{network.name}` cannot be the spec's `name`: the emitted code needs that name"
+        raise error("bad-name", message)
+    if clash := set(helper_names) & {found.name for found in blocks}:
+        raise error("bad-name", f"rename the block `{clash.pop()}`: the emitted code needs that name")
+    taken = [*helper_names, network.name, *(found.name for found in blocks)]
+    texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, methods)]
+    body = join_sections(helpers.sources, texts)
+    imports = "\n\n".join("\n".join(group) for group in torch_imports(body) if group)
+    return f'"""{network.name}, written by netc from spec.yaml."""\n\n{imports}\n\n\n{body}'

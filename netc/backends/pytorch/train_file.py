@@ -1,0 +1,117 @@
+"""train.py: the spec's settings, data, losses and metrics, over the kit's loop."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc.ir import Code, Graph, call, literal
+from netc.ir.network import Network, Objective, Record
+
+from .bodies import write_body
+from .model_file import scaling_nodes, training_graph, training_method
+from .source import Names, defined_in, docstring, join_sections, statement, torch_imports
+from .steps import Helpers, Step, StepWriter
+
+_FIELD_DEFAULTS = {"fit_by": "crop", "interpolation": "bilinear", "target": False}
+_SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}
+_HEADER = '''"""Trains {name}. Written by netc from spec.yaml; it needs requirements.txt, and not netc.
+
+python train.py [--data PATH] [--epochs N] [--resume] [--device auto|cuda|cpu]
+"""'''
+
+
+def _chosen(record: Record, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if value != defaults.get(key)}
+
+
+def _field(record: Record) -> Code:
+    options = _chosen(record, _FIELD_DEFAULTS)
+    return call(f"data.{options.pop('kind').capitalize()}", options.pop("name"), **options)
+
+
+def _source(record: Record, folder: Path) -> Code:
+    options = _chosen(record, _SOURCE_DEFAULTS)
+    if "rows" in options:
+        options["rows"] = list(options["rows"])
+    for key in ("location", "base"):
+        if key in options and os.path.isabs(options[key]):
+            # Relative, so that the project can move to another machine with its data.
+            same_drive = Path(options[key]).drive == folder.absolute().drive
+            path = os.path.relpath(options[key], folder.resolve()) if same_drive else options[key]
+            options[key] = Code(f"HERE / {literal(Path(path).as_posix())}")
+    return call("data.Source", **options)
+
+
+def _measure(name: str, network: Network, objective: Objective, helpers: Helpers) -> str:
+    training, scaling = training_graph(network), scaling_nodes(network, objective)
+    from_batch = {value: value.name for value in network.graph.inputs} | dict(objective.from_batch)
+    graph = Graph(name, tuple(from_batch), (*scaling, *objective.graph.nodes), ())
+    writer = StepWriter(graph, helpers, str, lambda node: "model" if node in scaling else None)  # type: ignore[arg-type]
+    variables = {writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()}
+    method = training_method(network)
+    arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
+    expression = f"kit.full_precision(model{f'.{method}' * (method != 'forward')}({arguments}))"
+    first = Step("outputs", expression, {writer.stand_in(value, ""): value for value in training.outputs})
+    steps = [first, *writer.steps(graph.nodes)]
+    losses, metrics = (
+        {key: Code(writer.stand_ins[value]) for key, value in found.items()}
+        for found in (objective.losses, objective.metrics)
+    )
+    names = Names([*defined_in(helpers.sources), "model", "batch", "kit", "x", "y", "z"])
+    lines = [
+        f"def {name}(model: {network.name}, batch: kit.Batch) -> kit.Measures:",
+        *docstring(1, "The losses and the metrics, each with one number for each example."),
+        *write_body(1, steps, variables, call("kit.Measures", losses=losses, metrics=metrics), names, lambda _: "", keep_first=True),
+    ]
+    return "\n".join(lines)
+
+
+def _stage(settings: Record, measure: str) -> Code:
+    options = dict(settings)
+    name, chosen = options["optimizer"]
+    options["optimizer"] = call("partial", Code(f"torch.optim.{name}"), **chosen)
+    for key, module in (("schedule", "schedules"), ("best", "kit")):
+        if key in options:
+            options[key] = call(f"{module}.{options[key][0]}", **options[key][1])
+    if "augment" in options:
+        options["augment"] = [call(f"augment.{name}", **chosen) for name, chosen in options["augment"]]
+    return call("kit.Stage", Code(measure), **options)
+
+
+def write_train(network: Network, folder: Path) -> str:
+    helpers = Helpers()
+    functions: dict[str, str] = {}  # stages with one loss share a function
+    stages = []
+    for stage in network.stages:
+        text = _measure("measure", network, stage.objective, helpers)
+        name = functions.setdefault(text, f"measure{len(functions) + 1 if functions else ''}")
+        stages.append(_stage(stage.settings, name))
+    inputs = [_field(record) for record in network.fields.values()]
+    settings = [
+        "HERE = Path(__file__).resolve().parent",
+        f"SEED = {network.seed}",
+        *statement(0, "INPUTS = ", literal(inputs)),
+        *statement(0, "DATA = ", _source(network.data, folder)),
+    ]
+    main = [
+        "def main() -> None:",
+        f"    kit.main(kit.Project(HERE, {network.name}, INPUTS, DATA, STAGES, SEED))",
+    ]
+    body = join_sections(
+        ["\n".join(settings)],
+        helpers.sources,
+        [text.replace("def measure(", f"def {name}(", 1) for text, name in functions.items()],
+        ["\n".join(statement(0, "STAGES = ", literal(stages))), "\n".join(main)],
+        ['if __name__ == "__main__":\n    main()'],
+    )
+    keys = {key for stage in network.stages for key in stage.settings}
+    modules = [*["augment"] * ("augment" in keys), "data", *["schedules"] * ("schedule" in keys)]
+    standard, libraries = torch_imports(body)
+    imports = [
+        [*standard, "from functools import partial", "from pathlib import Path"],
+        libraries,
+        ["import kit", f"from kit import {', '.join(modules)}", f"from model import {network.name}"],
+    ]
+    header = _HEADER.format(name=network.name)
+    return "\n\n".join([header, *("\n".join(group) for group in imports), body])

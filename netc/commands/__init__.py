@@ -1,0 +1,32 @@
+"""The command line. Each command imports what it needs only when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from . import build, check, evaluate, export, run, train, verify
+
+app = typer.Typer(
+    name="netc",
+    help="A network compiler: YAML in; checked shapes, PyTorch training code and ONNX out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("check")(check.command)
+app.command("build")(build.command)
+app.command("train")(train.command)
+app.command("export")(export.command)
+app.command("verify")(verify.command)
+app.command("run")(run.command)
+app.command("eval")(evaluate.command)
+
+
+def main() -> None:
+    # As an exception, so that half-written files are cleared away and a training run is stopped.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="netc")

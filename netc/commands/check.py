@@ -1,0 +1,83 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from netc.diagnostics import Error
+
+from . import options
+from .printing import plain, print_json, print_table, remark
+
+if TYPE_CHECKING:
+    from netc.api.checking import LayerRow, Summary
+    from netc.api.data_report import DataReport
+
+_MOST_CLASSES = 30
+
+
+def _cells(row: "LayerRow") -> list[object]:
+    def shared(total: int) -> str:
+        return f"{row.towers} x {total // row.towers:,}" if total and row.towers > 1 else ""
+
+    shape = f"[{', '.join(map(str, row.shape))}]"
+    work = row.multiply_adds
+    return [row.name, row.op, shape, row.parameters or "", shared(row.parameters), work or "", shared(work), row.remark]
+
+
+def _print_layers(spec: Path, summary: "Summary") -> None:
+    print(f"{summary.name} ({spec})")
+    rows = [
+        ["layer", "op", "shape", "parameters", "by tower", "multiply-adds", "by tower", ""],
+        *map(_cells, summary.layers),
+        ["total", "", "", summary.parameters, "", summary.multiply_adds, "", ""],
+    ]
+    if all(row.towers == 1 for row in summary.layers):
+        print_table([[*row[:4], row[5], row[7]] for row in rows], "<<<>><")
+    else:
+        print_table(rows, "<<<>>>><")
+
+
+def _print_data(report: "DataReport") -> None:
+    from netc_runtime.data import listing, unreadable_report
+
+    print("\ndata: " + ", ".join(f"{count:,} {split}" for split, count in report.splits.items()))
+    for name, columns in report.columns.items():
+        print(f"`{name}` reads {listing(columns, 20)}")
+    for name, classes in report.classes.items():
+        print()
+        rows = [[label, *counts.values()] for label, counts in classes.items()]
+        print_table([[name, *report.splits], *rows[:_MOST_CLASSES]], "<" + ">" * len(report.splits))
+        if rows[_MOST_CLASSES:]:
+            print(f"and {len(rows) - _MOST_CLASSES:,} more, which --json lists")
+    if report.unreadable:
+        remark(f"warning: {unreadable_report(report.unreadable, 100)}")
+
+
+def command(
+    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="YAML specs.")],
+    data: options.Data = None,
+    overrides: options.Overrides = None,
+    as_json: options.Json = False,
+) -> None:
+    """Validate specs, and print each layer's shape, parameters and multiply-adds."""
+    from netc.api.checking import check
+
+    results: list[dict[str, Any]] = []
+    for spec in specs:
+        if results and not as_json:
+            print()
+        try:
+            summary = check(spec, data=data, overrides=overrides or ())
+        except Error as failure:
+            remark(str(failure))
+            results.append({"spec": spec, "errors": failure.diagnostics})
+            continue
+        results.append({"spec": spec, **(plain(summary) if as_json else {})})
+        if not as_json:
+            _print_layers(spec, summary)
+            if summary.data:
+                _print_data(summary.data)
+        remark(*summary.remarks)
+    if as_json:
+        print_json(results if len(specs) > 1 else results[0])
+    raise typer.Exit(int(any("errors" in result for result in results)))

@@ -1,0 +1,44 @@
+"""The arguments and options that several commands take."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class DeviceName(StrEnum):
+    auto = "auto"
+    cuda = "cuda"
+    cpu = "cpu"
+
+
+class DecimalMark(StrEnum):
+    point = "."
+    comma = ","
+
+
+Spec = Annotated[Path, Argument(metavar="SPEC", help="A YAML spec.")]
+BuildFolder = Annotated[Path, Argument(metavar="DIR", help="A build folder.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL.onnx", help="An ONNX file that netc wrote.")]
+OutputFolder = Annotated[
+    Path | None, Option("--output", "-o", metavar="DIR", help="By default build/<the spec's stem>.")
+]
+Data = Annotated[
+    str | None, Option("--data", metavar="PATH", help="A file, a folder or a data set's name.")
+]
+Weights = Annotated[
+    str | None,
+    Option("--weights", metavar="FILE", help="safetensors, a PyTorch state dict, or hf://OWNER/MODEL."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A param, or a dotted path such as train.batch."),
+]
+Force = Annotated[bool, Option("--force", help="Replace files that you have edited.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Device = Annotated[DeviceName, Option("--device", help="auto takes a GPU if one works.")]
+Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of CSV and JSON Lines files.")]
+Decimal = Annotated[
+    DecimalMark | None, Option("--decimal", help="A CSV's decimal mark, where it is ambiguous.")
+]

@@ -1,0 +1,110 @@
+"""From a project's source to batches on the device."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import data
+from .augment import Crop
+from .hardware import image_memory
+from .progress import bar
+from .project import Batch, Stage
+
+
+class Feed:
+    def __init__(
+        self,
+        source: data.Source,
+        inputs: Sequence[data.Field],
+        start: data.Provenance,
+        device: torch.device,
+        resuming: bool,
+    ) -> None:
+        known = [field.inheriting(start.fields) for field in inputs]
+        self.tables, self.fields, self.holdout = data.read_splits(source, known)
+        for index, (field, declared) in enumerate(zip(self.fields, inputs, strict=True)):
+            # Other classes than the weights knew are a new task; some of the same keep their ids.
+            if isinstance(field, data.Class) and field.target and not resuming:
+                if not field.knows(self.tables["train"]):
+                    self.fields[index] = replace(declared, bind=field.bind).fit(self.tables["train"])
+        self.device = device
+        self._examples: dict[tuple[str, bool], data.Examples] = {}
+
+    def examples(self, split: str, uncropped: bool = False) -> data.Examples:
+        if (split, uncropped) not in self._examples:
+            self._examples.pop((split, not uncropped), None)
+            fields = [f.uncropped() if uncropped and isinstance(f, data.Picture) else f for f in self.fields]
+            examples = data.Examples(fields, self.tables[split])
+            with bar(f"reading {split}", len(examples)) as advance:
+                examples.scan(image_memory(), advance)
+            if examples.unreadable:
+                print(f"warning: {data.unreadable_report(examples.unreadable)}", file=sys.stderr)
+            self._examples[split, uncropped] = examples
+        return self._examples[split, uncropped]
+
+    def tensors(self, arrays: data.Arrays) -> Batch:
+        return {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+
+
+class StageFeed:
+    """The batches of one stage."""
+
+    def __init__(self, feed: Feed, stage: Stage) -> None:
+        self.feed, self.stage = feed, stage
+        self.train = feed.examples("train", any(isinstance(a, Crop) for a in stage.augment))
+        self.val = feed.examples("val") if "val" in feed.tables else None
+        pictures = [field for field in feed.fields if isinstance(field, data.Picture)]
+        self._masks = [field.name for field in pictures if isinstance(field, data.Mask)]
+        self._augment = [augmentation.prepare(pictures, self._sample) for augmentation in stage.augment]
+        self._constants = {
+            f"{name}/weights": self._class_weights(name, wanted).to(feed.device)
+            for name, wanted in stage.class_weights.items()
+        }
+
+    def _sample(self) -> Batch:
+        rows = self.train.rows[:: len(self.train) // 512 + 1]
+        return self.feed.tensors(next(self.train.batches([rows]))[1])
+
+    def _class_weights(self, name: str, wanted: Any) -> Tensor:
+        field = next(field for field in self.feed.fields if field.name == name)
+        assert isinstance(field, data.Class | data.Mask) and field.count
+        if wanted == "balanced":
+            batches = self.train.in_order(256)
+            counts = sum(np.bincount(a[name].ravel(), minlength=field.count) for _, a in batches)
+            counts = torch.tensor(counts, dtype=torch.float32)
+            return counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
+        if isinstance(wanted, Mapping):
+            labels = list(field.labels or map(str, range(field.count)))
+            if unknown := [label for label in wanted if label not in labels]:
+                message = f"`class_weights` names {data.listing(unknown)}, which `{name}` does not have"
+                raise data.Error("bad-data", message, f"its classes are {data.listing(labels)}")
+            wanted = [wanted.get(label, 1.0) for label in labels] + [1.0] * (field.count - len(labels))
+        return torch.tensor(wanted, dtype=torch.float32)
+
+    def sizes(self) -> list[int]:
+        """Of an epoch's batches. A lone last row joins the one before, as batch norm needs two."""
+        whole, rest = divmod(len(self.train), self.stage.batch)
+        if rest == 1 and whole:
+            return [self.stage.batch] * (whole - 1) + [self.stage.batch + 1]
+        return [self.stage.batch] * whole + [rest] * bool(rest)
+
+    def _finish(self, batch: Batch) -> Batch:
+        return batch | {name: batch[name].long() for name in self._masks} | self._constants
+
+    def training_batches(self) -> Iterator[Batch]:
+        """One epoch, in an order that follows from PyTorch's seed."""
+        order = self.train.rows[torch.randperm(len(self.train)).numpy()]
+        for _, arrays in self.train.batches(np.split(order, np.cumsum(self.sizes())[:-1])):
+            batch = self.feed.tensors(arrays)
+            for augment in self._augment:
+                batch = augment(batch)
+            yield self._finish(batch)
+
+    def validation_batches(self) -> Iterator[Batch]:
+        for _, arrays in self.val.in_order(self.stage.batch) if self.val else ():
+            yield self._finish(self.feed.tensors(arrays))

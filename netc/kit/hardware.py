@@ -1,0 +1,57 @@
+"""The device, the precision and the memory layout that train fastest on this machine."""
+
+import ctypes
+import os
+import platform
+
+import torch
+from torch import nn
+
+from .data import Error
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise Error("device", "cannot train on CUDA: PyTorch finds no GPU", "use --device cpu")
+    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if wanted == "auto":
+        return "bf16" if has_fast_bf16(device) else "fp32"
+    return wanted
+
+
+def place(model: nn.Module, device: torch.device) -> nn.Module:
+    """Move a model to the device, with its image convolutions in channels-last order."""
+    for module in model.to(device).modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks, instead of giving them back to the system.
+
+    Otherwise each step's activations and gradients are paged in afresh, and on a CPU that takes
+    longer than most of the layers do.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_MAX, 0)
+        library.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def image_memory() -> int:
+    """How many bytes of decoded images a split may keep: a quarter of what the machine has."""
+    if not hasattr(os, "sysconf"):
+        return 2 << 30
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4

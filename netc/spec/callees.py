@@ -1,0 +1,209 @@
+"""Blocks, which get fresh weights at each use, and modules, which share one set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from netc.diagnostics import error
+from netc.ir import CHANNELS, Call, Graph, Node, TensorType, Value
+from netc.ir.dims import TracedInt, substitute, traced, untraced
+
+from .bindings import Bindings, is_expression
+from .document import Item
+from .elaboration import Body, Callee, Results, Use
+from .layer_syntax import LAYER_KEYS, check_name
+from .report import Poisoned, check_keys
+from .scope import Scope
+from .starts import read_starts
+
+_DEEPEST = 24
+
+
+def _retyped(found: TensorType, size: Any) -> TensorType:
+    return replace(found, shape=tuple(map(size, found.shape, found.axes)))
+
+
+def _add_call(body: Body, use: Use, call: Call, inputs: Sequence[Value], module: str) -> Results:
+    def outer(size: Any, axis: str) -> Any:
+        if not isinstance(size, TracedInt):
+            return size
+        return traced(int(size), substitute(size.source, call.arguments))
+
+    folded = {value.type.folded for value in inputs}
+    if len(folded) > 1:
+        raise error("bad-axis", "some inputs are inside a `map`, and some are outside it", use.place.at)
+    types = [replace(_retyped(v.type, outer), folded=inputs[0].type.folded) for v in call.graph.outputs]
+    outputs = tuple(Value("", found) for found in types)
+    body.scope.add(Node(call, tuple(inputs), outputs, use.place.layer, module, position=use.place.at))
+    names = [value.name.replace(".", "_") for value in call.graph.outputs]
+    return dict(zip(names, outputs, strict=True))
+
+
+def _check_count(name: str, wanted: Sequence[str], given: Sequence[Value], use: Use) -> None:
+    if len(given) != len(wanted):
+        hint = f"write `from: {{{', '.join(f'{n}: ...' for n in wanted)}}}`"
+        message = f"`{name}` takes {len(wanted)} input{'s' * (len(wanted) > 1)}, not {len(given)}"
+        raise error("bad-inputs", message, use.place.at, hint=hint)
+
+
+def _only_from_the_top(name: str, body: Body, use: Use) -> None:
+    if body.within:
+        message = f"the module `{name}` cannot be called from inside a block or another module"
+        hint = "call it from the network's own layers, and pass its result in"
+        raise error("bad-layer", message, use.place.at, hint=hint)
+
+
+class Block:
+    def __init__(self, kind: Literal["block", "module"], name: str, item: Item, top: Bindings) -> None:
+        if isinstance(item.value, list):
+            item = replace(item, value={"layers": item})
+        keys = ["inputs", "defaults", "init", "layers", "outputs", *["params"] * (kind == "block")]
+        check_keys(item, f"the {kind} `{name}`", keys + ["spec", "build"] * (kind == "module"))
+        if not item.get("layers"):
+            raise error("missing-key", f"the {kind} `{name}` needs `layers`", item.key_at)
+        self.kind, self.name, self.item, self.top = kind, name, item, top
+        self.params = item.section("params")
+        self.input_items = (item.get("inputs") or Item("input", item.at)).several()
+        self.inputs = [check_name(i.text("an input"), i.at, "an input", False) for i in self.input_items]
+        self.widths = ["in_channels"] if len(self.inputs) == 1 else [f"{n}_channels" for n in self.inputs]
+        for param, default in self.params.items():
+            check_name(param, default.key_at or default.at, "a param", attribute=False)
+            if param in (*LAYER_KEYS[:-3], *self.widths):
+                message = f"`{param}` cannot name a block's param: it already has a meaning"
+                raise error("bad-name", message, default.key_at)
+        self._running = False
+        self._shared: Call | None = None
+
+    def callee(self) -> Callee:
+        return Callee(list(self.params), self.use)
+
+    def use(self, body: Body, use: Use) -> Results:
+        check_keys(use.options, f"`{self.name}`", [*self.params, *LAYER_KEYS])
+        inputs: list[Value] | None = None
+        with body.collecting():  # without its inputs, its layers' options are still checked
+            found = use.inputs(self.inputs)
+            _check_count(self.name, self.inputs, found, use)
+            inputs = [v if v.type.dtype == "int64" else body.scope.prepared(v, use.place.at) for v in found]
+        if self.kind == "block":
+            call = self._instantiate(body, use, inputs)
+            return _add_call(body, use, call, inputs or [], use.place.module)
+        _only_from_the_top(self.name, body, use)
+        self._shared = self._shared or self._instantiate(body, use, inputs)
+        if inputs is None:
+            raise Poisoned
+        for own, given in zip(self._shared.graph.inputs, inputs, strict=True):
+            if _form(own.type) != _form(given.type):
+                label = f"{given.name} is {given.type}, and the first call took {own.type}"
+                message = f"every call of the module `{self.name}` needs inputs of one shape and kind"
+                raise error("shape-mismatch", message, use.place.at, label)
+        return _add_call(body, use, self._shared, inputs, self.name)
+
+    def _instantiate(self, body: Body, use: Use, inputs: Sequence[Value] | None) -> Call:
+        if self._running:
+            raise error("circular", f"the {self.kind} `{self.name}` uses itself", use.place.at)
+        if len(body.within) >= _DEEPEST:
+            raise error("too-large", f"blocks can nest at most {_DEEPEST} deep", use.place.at)
+        given = {key: item.plain() for key, item in use.options.value.items()}
+        for name, default in self.params.items():
+            if default.value is None and name not in given:
+                raise error("missing-key", f"`{self.name}` needs `{name}`", use.place.at)
+        scope, arguments = Scope(), {}
+        for index, (name, item) in enumerate(zip(self.inputs, self.input_items, strict=True)):
+            found = inputs[index].type if inputs else None
+            if found is not None:
+                width = self.widths[index]
+                if CHANNELS in found.axes and isinstance(found.shape[found.channel_axis], int):
+                    arguments[width] = found.channels
+
+                def inner(size: Any, axis: str, width: str = width) -> Any:
+                    return traced(size, f"${width}") if axis == CHANNELS else untraced(size)
+
+                found = replace(_retyped(found, inner), folded=())
+            scope.add_input(name, found, item.at)
+        bindings = Bindings(self.params, self.top, scope.type_of, {k: untraced(v) for k, v in given.items()})
+        place = use.place.at
+        used = f"line {place.line}" if place.source == self.item.at.source else str(place)
+        within = (*body.within, f", in {self.kind} `{self.name}` used at {used}")
+        inner_body = Body(body.context, scope, bindings, {}, use.starts, within, body.repeats, self.inputs[0])
+        errors = body.context.report.errors
+        self._running = True
+        outputs: list[Value] = []
+        with inner_body.collecting():
+            inner_body.defaults = self.item.section("defaults")
+            if init := self.item.get("init"):
+                inner_body.starts = {**use.starts, **read_starts(bindings.bind(init))}
+            inner_body.check_defaults()
+            inner_body.run(self.item.value["layers"])
+            outputs = read_outputs(self.item.get("outputs"), inner_body)
+            # A default that follows from other params is passed as its value.
+            arguments |= {n: given[n] if n in given else untraced(bindings.param(n)) for n in self.params}
+        self._running = False
+        if inputs is None or errors != body.context.report.errors or not outputs:
+            raise Poisoned
+        defaults = {
+            name: item.plain()
+            for name, item in self.params.items()
+            if item.value is not None and not any(map(is_expression, item.walk()))
+        }
+        return Call(self.kind, scope.graph(self.name, outputs), arguments, defaults)
+
+
+def _form(found: TensorType) -> tuple[Any, ...]:
+    return found.shape, found.axes, found.dtype, found.towers, found.classes
+
+
+def read_outputs(item: Item | None, body: Body) -> list[Value]:
+    """The values that `outputs` names; without it, that of the last layer."""
+    if item is None:
+        assert body.above is not None
+        if (last := body.scope.values[body.above]) is None:
+            raise Poisoned
+        return [last]
+    outputs = [body.scope.read_item(inner) for inner in body.bindings.bind(item).several()]
+    if not outputs or len(set(outputs)) < len(outputs):
+        raise item.wrong("`outputs` must name one or more different layers")
+    if any(value in body.scope.inputs or value.type.folded for value in outputs):
+        hint = "an `identity` layer passes an input on"
+        raise item.wrong("an output must be a layer, and one that is outside any `map`", hint)
+    return outputs
+
+
+@dataclass(frozen=True)
+class WholeNetwork:
+    """Another spec, or this one from inside an entry. It takes its inputs as they enter."""
+
+    kind: Literal["module", "self"]
+    name: str
+    graph: Graph
+    labels: Mapping[Value, tuple[str, ...] | None]  # of the outputs that predict classes
+
+    def callee(self) -> Callee:
+        return Callee((), self.use)
+
+    def use(self, body: Body, use: Use) -> Results:
+        check_keys(use.options, f"`{self.name}`", LAYER_KEYS)
+        _only_from_the_top(self.name, body, use)
+        names = [value.name for value in self.graph.inputs]
+        inputs = use.inputs(names)
+        _check_count(self.name, names, inputs, use)
+        for own, given in zip(self.graph.inputs, inputs, strict=True):
+            self._check(own, given, use)
+        module = self.name if self.kind == "module" else ""
+        results = _add_call(body, use, Call(self.kind, self.graph), inputs, module)
+        named = tuple(
+            Value("", replace(value.type, labels=self.labels.get(own) or value.type.labels))
+            for own, value in zip(self.graph.outputs, results.values(), strict=True)
+        )
+        body.scope.rewrite(len(body.scope.nodes) - 1, outputs=named)
+        return dict(zip(results, named, strict=True))
+
+    def _check(self, own: Value, given: Value, use: Use) -> None:
+        a, b = own.type, given.type
+        hint = f"declare the input as `{{like: {self.name}.{own.name}}}`, and pass it straight in"
+        if (a.shape, a.dtype, a.classes) != (b.shape, b.dtype, b.classes):
+            label = f"it takes {a.dtype} {a}, {given.name} is {b.dtype} {b}"
+            message = f"`{self.name}` cannot take this as its input `{own.name}`"
+            raise error("shape-mismatch", message, use.place.at, label, hint)
+        if a.labels and a.labels != b.labels:
+            message = f"`{self.name}` was trained with other ids for `{own.name}`"
+            raise error("label-mismatch", message, use.place.at, hint=hint)

@@ -1,0 +1,231 @@
+"""The `inputs` and `data` sections."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from netc.diagnostics import error, nearest
+from netc.ir import CHANNELS, Amount, Count, Free, Invalid, Options, TensorType
+from netc.ops.encoding import OneHot, ScalePixels, Standardise
+from netc.ops.shaping import named_axes
+
+from .bindings import Bindings
+from .document import Item
+from .report import choose, validate
+
+ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
+AxisName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Input(Options):
+    bind: str | tuple[str, ...] | None = None
+
+    def tensor_type(self) -> TensorType:
+        raise NotImplementedError
+
+    def record(self) -> dict[str, Any]:
+        """The arguments of its field in `netc_runtime.data`."""
+        raise NotImplementedError
+
+
+class ImageInput(Input):
+    shape: tuple[Literal[1, 3, 4], Count, Count]
+    resize: Count | None = None
+    fit: Literal["crop", "stretch"] = "crop"
+    interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
+    mean: float | tuple[float, ...] = 0.0
+    std: Positive | tuple[Positive, ...] = 255.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, value in (("mean", self.mean), ("std", self.std)):
+            if isinstance(value, tuple) and len(value) != self.shape[0]:
+                raise ValueError(f"`{name}` needs one number, or one for each of {self.shape[0]} channels")
+        mean, std = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
+        if max(std) < 1 and max(mean) <= 1:
+            raise ValueError("`mean` and `std` are in units of 0..255; multiply these by 255")
+        if self.resize and self.resize < min(self.shape[1:]):
+            raise ValueError("`resize` is the short side before the crop, so at least that of `shape`")
+        return self
+
+    def tensor_type(self) -> TensorType:
+        mean, std = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
+        scale = ScalePixels(mean=mean, std=std)
+        return TensorType(self.shape, (CHANNELS, "H", "W"), "uint8", pending=scale)
+
+    def record(self) -> dict[str, Any]:
+        options = self.model_dump(include={"shape", "resize", "interpolation"})
+        return {"kind": "image", **options, "fit_by": self.fit}
+
+
+class ClassInput(Input):
+    classes: Count | Literal["auto"] | Annotated[tuple[str, ...], Field(min_length=1)] = "auto"
+    shape: tuple[Count, Count] | None = None  # of a mask
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.shape and (self.classes == "auto" or self._count() > 256):  # type: ignore[operator]
+            raise ValueError("a mask needs `classes`: their names, or a number up to 256")
+        return self
+
+    def _labels(self) -> tuple[str, ...] | None:
+        return self.classes if isinstance(self.classes, tuple) else None
+
+    def _count(self) -> int | None:
+        return self.classes if isinstance(self.classes, int) else len(self._labels() or ()) or None
+
+    def tensor_type(self) -> TensorType:
+        return TensorType(
+            self.shape or (),
+            ("H", "W") if self.shape else (),
+            "int64",
+            classes=self._count() or ASSUMED_SIZE,
+            labels=self._labels(),
+            pending=OneHot(),
+        )
+
+    def record(self) -> dict[str, Any]:
+        kind = {"kind": "mask", "shape": self.shape} if self.shape else {"kind": "class"}
+        return {**kind, "count": self._count(), "labels": self._labels()}
+
+
+class TensorInput(Input):
+    shape: Annotated[tuple[Count | AxisName, ...], Field(min_length=1, max_length=6)] | Literal["auto"] = "auto"
+    axes: tuple[AxisName, ...] | None = None
+    scale: Literal["standard"] | None = None
+
+    def tensor_type(self) -> TensorType:
+        written = (ASSUMED_SIZE,) if self.shape == "auto" else self.shape
+        shape = tuple(Free(size) if isinstance(size, str) else size for size in written)
+        axes = named_axes(shape, self.axes)
+        if self.axes is None:  # a free axis goes by its own name
+            own = [n if isinstance(n, str) and a != CHANNELS else a for n, a in zip(written, axes, strict=True)]
+            axes = tuple(own) if len(set(own)) == len(own) else axes
+        if "N" in written:
+            raise Invalid("bad-axis", "`N` is the batch axis, which is never written", "leave it out")
+        result = TensorType(shape, axes)
+        if self.scale:
+            result.fixed(result.channel_axis)
+        return replace(result, pending=Standardise()) if self.scale else result
+
+    def record(self) -> dict[str, Any]:
+        axis = self.tensor_type().channel_axis if self.scale else None
+        shape = None if self.shape == "auto" else self.shape
+        return {"kind": "tensor", "shape": shape, "standardise": axis}
+
+
+class TextInput(Input):
+    vocab: Annotated[int, Field(ge=5, le=2**31 - 1)]
+    tokens: Literal["word", "char"] = "word"
+    lower: bool = True
+    vocabulary: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.vocabulary or ()) > self.vocab:
+            raise ValueError("`vocabulary` lists more tokens than `vocab` allows")
+        return self
+
+    def tensor_type(self) -> TensorType:
+        return TensorType((Free("T"),), ("T",), "int64", classes=self.vocab, labels=self.vocabulary)
+
+    def record(self) -> dict[str, Any]:
+        options = self.model_dump(include={"tokens", "lower", "vocabulary"})
+        return {"kind": "text", "size": self.vocab, **options}
+
+
+KINDS: dict[str, type[Input]] = {
+    "tensor": TensorInput,
+    "image": ImageInput,
+    "class": ClassInput,
+    "text": TextInput,
+}
+
+
+@dataclass(frozen=True)
+class Declared:
+    item: Item  # with params bound and `like` resolved
+    type: TensorType
+    record: dict[str, Any]
+
+    @property
+    def automatic(self) -> str | None:
+        """The key whose value the data must give."""
+        if self.record.get("count", 0) is None:
+            return "classes"
+        return "shape" if self.record.get("shape", ()) is None else None
+
+
+def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declared]) -> Declared:
+    """`others` are the inputs that `like` can name."""
+    what = f"the input `{name}`"
+    item.mapping(what)
+    verbatim = ("bind", "vocabulary", *(["classes"] if _is_list(item.get("classes")) else []))
+    bound = {key: params.bind(inner) for key, inner in item.value.items() if key not in verbatim}
+    item = item.updated(bound)
+    if like := item.get("like"):
+        if (wanted := like.text("`like`")) not in others:
+            raise like.wrong(f"there is no input `{wanted}`", nearest(wanted, others), "unknown-name")
+        model = others[wanted].item.updated({"scale": None})  # the module scales for itself
+        item = replace(item, value=model.updated({**item.value, "like": None}).value)
+    kind, options = choose(item, what, KINDS)
+    try:
+        found = options.tensor_type()
+    except Invalid as failure:
+        raise error(failure.code, failure.message, item.at, hint=failure.hint) from None
+    if kind == "text":  # each text has a length of its own
+        found = replace(found, shape=(Free(f"{name}_tokens"),))
+    return Declared(item, found, {"name": name, **options.record(), "bind": options.bind})
+
+
+def _is_list(item: Item | None) -> bool:
+    return item is not None and isinstance(item.value, list)
+
+
+class Split(Options):
+    val: Share | None = None
+    test: Share = 0.0
+    seed: Amount = 0
+
+    @model_validator(mode="after")
+    def _leaves_training_rows(self) -> Self:
+        if (self.val or 0.1) + self.test >= 1:
+            raise ValueError("`val` and `test` together must be less than 1")
+        return self
+
+
+class Data(Options):
+    source: str | None = None
+    rows: Annotated[tuple[dict[str, Any], ...], Field(min_length=1)] | None = None
+    bind: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.source and self.rows:
+            raise ValueError("give `source` or `rows`, not both")
+        return self
+
+
+def read_data(item: Item, params: Bindings) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of a `netc_runtime.data.Source`, and what each input is bound to."""
+    item.mapping("`data`")
+    data = validate(Data, item.updated({"split": None}), "`data`", ["split"])
+    split = validate(Split, params.bind(item.get("split") or Item({}, item.at)), "`split`")
+    source = {
+        "location": data.source,
+        "rows": data.rows,
+        "val": (0.0 if data.rows else 0.1) if split.val is None else split.val,
+        "test": split.test,
+        "seed": split.seed,
+        "encoding": data.encoding,
+        "decimal": data.decimal,
+    }
+    if rows := item.get("rows"):
+        source["base"] = rows.at.source.folder.absolute()
+    return source, data.bind

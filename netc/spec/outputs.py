@@ -1,0 +1,76 @@
+"""What each output predicts, and so how it is read."""
+
+from dataclasses import dataclass, field
+
+from netc.diagnostics import Position, error, nearest
+from netc.ir import CHANNELS, Op, Value
+from netc.ops.activations import Identity, LogSoftmax, Sigmoid, Softmax
+from netc.ops.encoding import Standardise
+
+from .document import Item
+from .scope import Place, Scope
+
+
+@dataclass
+class Readings:
+    scope: Scope
+    targets: dict[Value, Value] = field(default_factory=dict)  # from scores to the input
+    _unscaled: dict[Value, Value] = field(default_factory=dict)
+
+    def scores(self, value: Value) -> Value:
+        """The value before any softmax or sigmoid at the end."""
+        while (node := self.scope.producers.get(value)) and isinstance(
+            node.op, Softmax | LogSoftmax | Sigmoid | Identity
+        ):
+            value = node.inputs[0]
+        return value
+
+    def target(self, value: Value) -> Value | None:
+        """The input that a value predicts. A class is predicted by its logits and their softmax."""
+        found = self.targets.get(value) or self.targets.get(self.scores(value))
+        same = found is not None and (found.type.classes or value in self.targets)
+        return found if same else None
+
+    def record(self, value: Value, target: Value) -> None:
+        self.targets.setdefault(self.scores(value) if target.type.classes else value, target)
+
+    def declare(self, value: Value, item: Item, inputs: dict[str, Value]) -> Value:
+        """Check a layer's `predicts`, and return the input that it names."""
+        name = item.text("`predicts`")
+        if name not in inputs:
+            raise item.wrong(f"there is no input `{name}`", nearest(name, inputs), "unknown-name")
+        target, found = inputs[name], value.type
+        wanted = target.type
+        if wanted.dtype == "uint8" or (wanted.classes and wanted.pending is None):
+            raise item.wrong("`predicts` names an input of type `class` or `tensor`", code="bad-type")
+        label, hint = f"{value.name} is {found}, {name} is {wanted}", None
+        fits = found.shape == wanted.shape
+        if wanted.classes:
+            label = f"{value.name} is {found}, {name} has {wanted.classes} classes"
+            hint = f"give the last layer `${name}.classes` units or filters"
+            units = (wanted.classes, 1) if wanted.classes == 2 else (wanted.classes,)
+            fits = CHANNELS in found.axes and found.shape[found.channel_axis] in units
+            fits = fits and found.without(found.channel_axis).shape == wanted.shape
+        if not fits or found.folded:
+            raise error("shape-mismatch", f"`{value.name}` cannot predict `{name}`", item.at, label, hint)
+        if found.labels and found.labels != wanted.labels:
+            hint = f"declare `{name}` as `{{like: MODULE.INPUT}}`, to take the module's classes"
+            message = f"`{value.name}` scores other classes than those of `{name}`"
+            raise error("label-mismatch", message, item.at, hint=hint)
+        self.record(value, target)
+        return target
+
+    def finished(self, value: Value, at: Position) -> Value:
+        """The value as an output: in the data's own units, if it predicts a standardised input."""
+        target = self.target(value)
+        if target is None or not isinstance(target.type.pending, Standardise):
+            return value
+        if value in self._unscaled.values():
+            return value
+        if value not in self._unscaled:
+            scaler = self.scope.producers[self.scope.prepared(target, at)]
+            undo: Op = Standardise(undo=True)
+            place = Place(value.name, at, scaler.module)
+            self._unscaled[value] = self.scope.apply(undo, [value], place, [value.name])[0]
+            self.targets[self._unscaled[value]] = target
+        return self._unscaled[value]

@@ -1,0 +1,167 @@
+"""Collecting all independent errors in one pass, and turning pydantic's into ours."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from netc.diagnostics import Diagnostic, Error, Position, nearest
+from netc.ir import Options
+from netc.ir.dims import TracedFloat, TracedInt
+
+from .document import Item, spelling_hint
+
+Model = TypeVar("Model", bound=Options)
+
+SYNONYMS = {  # what other libraries call things
+    **dict.fromkeys(["conv1d", "conv2d", "conv3d", "convolution"], "conv"),
+    **dict.fromkeys(["convtranspose2d", "conv2dtranspose"], "deconv"),
+    **dict.fromkeys(["linear", "fc"], "dense"),
+    **dict.fromkeys(["out_channels", "channels"], "filters"),
+    "activation": "act",
+    "batch_size": "batch",
+    "kernel_size": "kernel",
+    "learning_rate": "lr",
+    "out_features": "units",
+    "padding": "pad",
+    "pool_size": "kernel",
+    "swish": "silu",
+}
+_MOST_ERRORS = 50
+
+
+class Poisoned(Exception):
+    """Something that this depends on has failed, and has been reported."""
+
+
+class Report:
+    def __init__(self) -> None:
+        self._found: dict[tuple[Position | None, str, str], Diagnostic] = {}
+        self.errors = 0
+
+    def add(self, diagnostic: Diagnostic, context: str = "") -> None:
+        key = diagnostic.position, diagnostic.code, diagnostic.message  # once, however often used
+        self.errors += diagnostic.severity == "error"
+        self._found.setdefault(key, replace(diagnostic, context=diagnostic.context or context))
+
+    @contextmanager
+    def collecting(self, context: str = "") -> Iterator[None]:
+        """Record a failure in the block, and go on after it."""
+        try:
+            yield
+        except Poisoned:
+            pass
+        except Error as failure:
+            if failure.diagnostics[0].code in ("too-large", "circular"):
+                raise
+            for diagnostic in failure.diagnostics:
+                self.add(diagnostic, context)
+
+    def finish(self) -> tuple[Diagnostic, ...]:
+        """Raise the errors, in the order of their files and lines; or return the warnings."""
+
+        def place(found: Diagnostic) -> tuple[str, int, int]:
+            at = found.position
+            return (at.source.name, at.line, at.column) if at else ("", 0, 0)
+
+        ordered = sorted(self._found.values(), key=place)
+        if self.errors:
+            raise Error(*[found for found in ordered if found.severity == "error"][:_MOST_ERRORS])
+        return tuple(ordered)
+
+
+def unknown_key(key: str, item: Item, what: str, known: Iterable[str]) -> Diagnostic:
+    hint = spelling_hint(key) or nearest(key, known, SYNONYMS)
+    return Diagnostic("unknown-key", f"{what} has no key `{key}`", item.key_at or item.at, hint=hint)
+
+
+def check_keys(item: Item, what: str, known: Iterable[str]) -> None:
+    known = list(known)
+    strays = {key: inner for key, inner in item.mapping(what).items() if key not in known}
+    if strays:
+        raise Error(*(unknown_key(key, inner, what, known) for key, inner in strays.items()))
+
+
+def _is_traced(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_is_traced, value))
+    return isinstance(value, TracedInt | TracedFloat)
+
+
+def validate(model: type[Model], item: Item, what: str, also: Iterable[str] = ()) -> Model:
+    """The mapping as a model. Null counts as not given. `also` are keys that the caller took."""
+    items = {key: inner for key, inner in item.mapping(what).items() if inner.value is not None}
+    values = {key: inner.plain() for key, inner in items.items()}
+    try:
+        result = model.model_validate(values)
+    except ValidationError as failure:
+        known = [*model.model_fields, *also]
+        raise Error(*_explain(failure, item, items, what, known)) from None
+    kept = {key: value for key, value in values.items() if _is_traced(value)}
+    return result.model_copy(update=kept) if kept else result
+
+
+def _explain(
+    failure: ValidationError, whole: Item, items: dict[str, Item], what: str, known: list[str]
+) -> Iterator[Diagnostic]:
+    by_key: dict[str, list[Any]] = {}
+    for problem in failure.errors():
+        by_key.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(problem)
+    strays = [unknown_key(key, items[key], what, known) for key in items if key not in known]
+    yield from strays
+    for key, problems in by_key.items():
+        if not key:
+            message = f"{what}: {problems[0]['msg'].removeprefix('Value error, ')}"
+            yield Diagnostic("bad-option", message, whole.key_at or whole.at)
+        elif key not in items:
+            if not any(f"mean `{key}`" in (stray.hint or "") for stray in strays):
+                yield Diagnostic("missing-key", f"{what} needs `{key}`", whole.key_at or whole.at)
+        elif key in known:
+            yield _bad_value(key, items[key], problems, what)
+
+
+def _bad_value(key: str, item: Item, problems: list[Any], what: str) -> Diagnostic:
+    # Of the forms that an option may take, speak of those that the value came closest to.
+    def closeness(problem: Any) -> tuple[int, bool]:
+        depth = sum(isinstance(part, int) for part in problem["loc"])
+        return depth, not problem["type"].endswith(("_type", "literal_error"))
+
+    best = max(map(closeness, problems))
+    wanted = dict.fromkeys(
+        problem["msg"]
+        .removeprefix("Input should be ")
+        .removeprefix("Value error, ")
+        .replace("a valid tuple", "a list")
+        .replace("Tuple", "a list that")
+        .replace("a valid integer", "a whole number")
+        .replace("a valid boolean", "true or false")
+        .replace("a valid dictionary", "a mapping")
+        .replace("a valid string", "text")
+        .replace("a valid ", "a ")
+        for problem in problems
+        if closeness(problem) == best
+    )
+    found = repr(item.plain()).replace("(", "[").replace(")", "]")[:60]
+    return Diagnostic(
+        "bad-option",
+        f"{what} cannot take this `{key}`",
+        item.at,
+        f"expected {' or '.join(wanted)}, found {repr(item.value)[:60] if item.written else found}",
+        spelling_hint(item.value) if isinstance(item.value, str) else None,
+    )
+
+
+def choose(item: Item, what: str, kinds: dict[str, type[Model]]) -> tuple[str, Model]:
+    """Validate `name` or `{type: name, ...}` against the model of that name."""
+    is_mapping = isinstance(item.value, dict)
+    tag = item.get("type") if is_mapping else item
+    if tag is None:
+        hint = nearest("", kinds)
+        raise Error(Diagnostic("missing-key", f"{what} needs `type`", item.at, hint=hint))
+    name = tag.text(what)
+    if name not in kinds:
+        raise tag.wrong(f"{what} cannot be `{name}`", nearest(name, kinds))
+    options = item.updated({"type": None}) if is_mapping else replace(item, value={})
+    return name, validate(kinds[name], options, f"`{name}`")

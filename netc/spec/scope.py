@@ -1,0 +1,176 @@
+"""A graph while it is being built: its names, and the adding of typed nodes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from netc.diagnostics import Position, error, nearest
+from netc.ir import Graph, Invalid, Node, Op, TensorType, Value
+from netc.ops.convolution import Conv
+from netc.ops.pooling import Pool
+
+from .document import Item
+from .report import Poisoned
+from .starts import Starts, with_starts
+
+_MOST_VALUES = 2**40  # in one tensor
+
+
+@dataclass(frozen=True)
+class Place:
+    """Which layer a node is for."""
+
+    layer: str
+    at: Position
+    module: str = ""
+
+
+@dataclass
+class Scope:
+    """A name maps to None if its layer failed; what reads it fails too, without a message."""
+
+    prefix: str = ""  # before its modules' names, when it shares a class with another scope
+    inputs: list[Value] = field(default_factory=list)
+    values: dict[str, Value | None] = field(default_factory=dict)
+    positions: dict[str, Position] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    producers: dict[Value, Node] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)  # of each op, for the unnamed layers
+    upcoming: set[str] = field(default_factory=set)
+    _prepared: dict[Value, Value] = field(default_factory=dict)
+    _helpers: Counter[str] = field(default_factory=Counter)
+
+    def declare(self, name: str, at: Position) -> None:
+        if first := self.positions.get(name):
+            label = f"already used at {first}"
+            raise error("duplicate-name", f"two things here are named `{name}`", at, label)
+        self.positions[name] = at
+        self.values[name] = None
+
+    def add_input(self, name: str, found: TensorType | None, at: Position) -> None:
+        self.declare(name, at)
+        if found is not None:
+            self.inputs.append(Value(name, found))
+            self.values[name] = self.inputs[-1]
+
+    def read(self, name: str, at: Position) -> Value:
+        layer = name.partition(".")[0]
+        if name not in self.values and (layer not in self.values or self.values[layer]):
+            hint = nearest(name, [n for n, value in self.values.items() if value])
+            if layer in self.upcoming and layer not in self.values:
+                hint = f"`{layer}` comes later, and a layer can read only those above it"
+            elif layer in self.values:
+                ports = [n for n in self.values if n.startswith(f"{layer}.")]
+                hint = nearest(name, ports) if ports else f"`{layer}` has one result and no ports"
+            raise error("unknown-name", f"there is no layer or input `{name}`", at, hint=hint)
+        if (value := self.values.get(name)) is None:
+            raise Poisoned
+        return value
+
+    def read_item(self, item: Item) -> Value:
+        return self.read(item.text("a layer's name"), item.at)
+
+    def type_of(self, name: str) -> TensorType | None:
+        if name in self.values and self.values[name] is None:
+            raise Poisoned
+        return value.type if (value := self.values.get(name)) else None
+
+    def graph(self, name: str, outputs: Sequence[Value]) -> Graph:
+        return Graph(name, tuple(self.inputs), tuple(self.nodes), tuple(outputs))
+
+    def helper(self, place: Place, op: Op) -> Place:
+        """The place of a further step inside a layer, such as its activation."""
+        stem = f"{self.prefix}{place.layer}__{op.op}"
+        self._helpers[stem] += 1
+        return replace(place, module=f"{stem}{self._helpers[stem]}")
+
+    def prepared(self, value: Value, at: Position) -> Value:
+        """An input as numbers to compute with: scaled pixels, standardised columns or one-hot."""
+        if value.type.pending is None and value.type.dtype != "float32":
+            message = f"`{value.name}` is text, and this layer needs numbers"
+            raise error("bad-type", message, at, hint="put `counts` before it")
+        if value.type.pending is not None and value not in self._prepared:
+            name = f"{value.name or 'mapped'}_scale".replace(".", "_")
+            if name in self.upcoming or name in self.positions:
+                name = self.helper(Place(name, at), value.type.pending).module
+            self.positions[name] = at
+            place = Place(name, at, self.prefix + name)
+            self._prepared[value] = self.apply(value.type.pending, [value], place, [name])[0]
+        return self._prepared.get(value, value)
+
+    def add(self, node: Node) -> tuple[Value, ...]:
+        self.nodes.append(node)
+        self.producers.update(dict.fromkeys(node.outputs, node))
+        return node.outputs
+
+    def apply(
+        self,
+        op: Op,
+        given: Sequence[Value],
+        place: Place,
+        names: Sequence[str] = (),
+        starts: Starts | None = None,
+    ) -> tuple[Value, ...]:
+        """Check an op against its inputs, and add its node. `names` are those of its results."""
+        fewest, most = op.arity
+        if not fewest <= len(given) <= (most or len(given)):
+            wanted = f"{fewest} or more inputs" if most is None else f"{fewest} input{'s' * (fewest > 1)}"
+            hint = "name them, as in `from: [a, b]`" if fewest > 1 else "`concat` or `add` joins several"
+            raise error("bad-inputs", f"`{op.op}` takes {wanted}, not {len(given)}", place.at, hint=hint)
+        try:
+            inputs = [
+                value if op.reads_raw(index, value.type) else self.prepared(value, place.at)
+                for index, value in enumerate(given)
+            ]
+            types = [value.type for value in inputs]
+            if op.op != "unfold" and len({x.folded for x in types if x.batched}) > 1:
+                raise Invalid("bad-axis", "some inputs are inside a `map`, and some are outside it")
+            found = op.infer(*types)
+            results = found if isinstance(found, tuple) else (found,)
+            weights = op.weights(*types)
+            if max(part.size for part in (*results, *weights.values())) > _MOST_VALUES:
+                raise Invalid("too-wide", "this needs a tensor of more than a million million values")
+        except Invalid as failure:
+            label = ", ".join(f"{self.describe(v)} is {v.type}" for v in given if v.type.batched)
+            hint = failure.hint or self._mismatch_hint(given, failure)
+            raise error(failure.code, failure.message, place.at, label, hint) from None
+        outputs = tuple(Value(names[i] if names else "", x) for i, x in enumerate(results))
+        if starts and op.initialisable:
+            weights = with_starts(weights, starts)
+        node = Node(op, tuple(inputs), outputs, place.layer, place.module, weights, position=place.at)
+        return self.add(node)
+
+    def rewrite(self, start: int, **changes: Any) -> None:
+        """Change the nodes from `start` on."""
+        added = self.nodes[start:]
+        del self.nodes[start:]
+        for node in added:
+            self.add(replace(node, **changes))
+
+    def describe(self, value: Value) -> str:
+        node = self.producers.get(value)
+        return value.name or (f"`{node.op.op}`'s result" if node and isinstance(node.op, Op) else "it")
+
+    def _mismatch_hint(self, given: Sequence[Value], failure: Invalid) -> str | None:
+        """Name the layer at which one branch came to differ from the other."""
+        if failure.code != "shape-mismatch" or len(given) < 2:
+            return None
+        if len({value.type.rank for value in given}) > 1:
+            return "give them the same axes first, with `flatten` or `reshape`"
+
+        def extent(value: Value) -> tuple[Any, ...]:
+            return tuple(n for n, axis in zip(value.type.shape, value.type.axes, strict=True) if axis != "C")
+
+        if len(set(map(extent, given))) == 1:
+            return "only the channels differ; a 1x1 conv or a dense layer changes their number"
+        value = min(given, key=lambda v: v.type.size // (v.type.channels if "C" in v.type.axes else 1))
+        while (node := self.producers.get(value)) and node.inputs and node.position:
+            if extent(node.inputs[0]) != extent(value):
+                where = f"`{node.layer}` (line {node.position.line})"
+                if isinstance(node.op, Conv | Pool) and node.op.stride not in (1, None):
+                    stride = node.op.stride
+                    return f"{where} has stride {stride}; give the shortcut a 1x1 conv with the same stride"
+                return f"{where} changes the size from {node.inputs[0].type} to {value.type}"
+            value = node.inputs[0]
+        return None
