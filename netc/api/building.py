@@ -38,7 +38,11 @@ def default_folder(spec: Location) -> Path:
 
 
 def compile_sized(
-    spec: Location, overrides: Overrides, data: Location | None, weights: Location | None, download: bool
+    spec: Location,
+    overrides: Overrides,
+    data: Location | None,
+    weights: Location | None,
+    download: bool,
 ) -> Network:
     """Open sizes come from `data`, or else from trained `weights`, or else from the spec's source."""
 
@@ -48,11 +52,17 @@ def compile_sized(
         if all(records.get(record["name"], {}).get("kind") == record["kind"] for record in inputs):
             return list(records.values())
         location = source["location"]
-        if data or source["rows"] or (location and (needed or download or os.path.exists(location))):
+        if (
+            data
+            or source["rows"]
+            or (location and (needed or download or os.path.exists(location)))
+        ):
             return fit_records(inputs, source, data)
         if needed:
             hint = "pass --data, or write the size in place of `auto`"
-            raise error("no-data", "an input takes its size from the data, and there is none", hint=hint)
+            raise error(
+                "no-data", "an input takes its size from the data, and there is none", hint=hint
+            )
         return None
 
     return compile_spec(Path(spec), overrides, fit)
@@ -64,7 +74,10 @@ def _texts(network: Network, folder: Path) -> dict[str, str]:
     if not network.stages:
         return texts
     texts |= {"train.py": write_train(network, folder), "requirements.txt": _REQUIREMENTS}
-    homes = {"kit": Path(netc.__file__).with_name("kit"), "kit/data": Path(data_package.__file__).parent}
+    homes = {
+        "kit": Path(netc.__file__).with_name("kit"),
+        "kit/data": Path(data_package.__file__).parent,
+    }
     for target, home in homes.items():
         for path in sorted(home.glob("*.py")):
             if f"{target}/{path.name}" not in ("kit/data.py", "kit/probing.py"):
@@ -82,12 +95,19 @@ def _trained_weights(folder: Path, force: bool) -> data_package.Provenance | Non
         found = None
     if found is None and not force:
         message = f"this would replace {folder / WEIGHTS}, which netc did not write that way"
-        raise error("edited-file", message, hint="move it away and give it to --weights, or use --force")
+        raise error(
+            "edited-file", message, hint="move it away and give it to --weights, or use --force"
+        )
     return found if found and found.trained else None
 
 
 def write_folder(
-    network: Network, spec: Location, path: Path, weights: Location | None, force: bool, mode: str = "build"
+    network: Network,
+    spec: Location,
+    path: Path,
+    weights: Location | None,
+    force: bool,
+    mode: str = "build",
 ) -> Built:
     """`mode` is build, or train or resume, which leave results alone until the run has new ones."""
     folder, flat, remarks = Folder(path), inline(network.graph), list(network.remarks)
@@ -96,7 +116,9 @@ def write_folder(
     if (path / "spec.yaml").exists() and (path / "spec.yaml").samefile(spec):
         del written["spec.yaml"]
     if not force and (kept := folder.sort_out(written, list(models))):
-        remarks.append(note("edited-file", f"kept your changes to {quoted(kept)}", "--force undoes them"))
+        remarks.append(
+            note("edited-file", f"kept your changes to {quoted(kept)}", "--force undoes them")
+        )
         written = {name: text for name, text in written.items() if name not in kept}
     old = _trained_weights(path, force)
     keep = old is not None and (mode != "build" or not (weights or force))
@@ -106,7 +128,10 @@ def write_folder(
     keep = keep and not (mode == "build" and old and old.run is None and network.pretrained)
     start = None if mode == "resume" else starting_weights(network, weights, mode == "train")
     trained = bool(start and start.provenance.trained)
-    with folder.updating(data_package.code_hash(texts["model.py"])) as staging, ThreadPoolExecutor() as pool:
+    with (
+        folder.updating(data_package.code_hash(texts["model.py"])) as staging,
+        ThreadPoolExecutor() as pool,
+    ):
         jobs = []
         if start:
             remarks += start.notes
@@ -116,10 +141,14 @@ def write_folder(
             arrays, provenance = start.arrays, start.provenance
             if keep and old:
                 arrays, provenance, trained = read_weights(path / WEIGHTS), old, True
-                remarks.append(note("weights", "kept the folder's trained weights", "--force starts afresh"))
+                remarks.append(
+                    note("weights", "kept the folder's trained weights", "--force starts afresh")
+                )
             # Weights from an edited model.py are exported only once they have been verified.
             for name, entry in () if provenance.edited_model else models.items():
-                jobs.append(pool.submit(write_entry, network, entry, arrays, provenance, staging / name))
+                jobs.append(
+                    pool.submit(write_entry, network, entry, arrays, provenance, staging / name)
+                )
         for name, text in written.items():
             data_package.write_text(staging / name, text)
         for job in jobs:
@@ -127,7 +156,9 @@ def write_folder(
     if start and not keep:
         (path / INITIAL).unlink(missing_ok=True)
     folder.remove_others(texts)
-    return Built(path, [path / name for name in models], parameter_count(flat), trained, tuple(remarks))
+    return Built(
+        path, [path / name for name in models], parameter_count(flat), trained, tuple(remarks)
+    )
 
 
 def _may_keep(old: data_package.Provenance, function: str, path: Path, replaced: bool) -> bool:
@@ -140,7 +171,8 @@ def _may_keep(old: data_package.Provenance, function: str, path: Path, replaced:
     where = f"; {in_run.parent} keeps them, with their spec" if in_run.exists() else ""
     raise error(
         "changed-function",
-        f"{path} holds trained weights" + ("" if replaced else " for a network that computes something else"),
+        f"{path} holds trained weights"
+        + ("" if replaced else " for a network that computes something else"),
         hint=f"-o builds in another folder; --force replaces them{where}",
     )
 

@@ -46,10 +46,12 @@ def _rows(graph: Graph) -> list[LayerRow]:
     def sizes(shape: Sequence[object]) -> list[int | str]:
         return [int(size) if isinstance(size, int) else str(size) for size in shape]
 
-    rows = {v.name: LayerRow(v.name, "input", sizes(v.type.shape), 1, 0, 0, "") for v in graph.inputs}
+    rows = {
+        v.name: LayerRow(v.name, "input", sizes(v.type.shape), 1, 0, 0, "") for v in graph.inputs
+    }
     counted: set[str] = set()  # a module's weights count at its first call
     for node in graph.nodes:
-        if node.skipped or node.layer.endswith("_scale") and node.inputs[0] in graph.inputs:
+        if node.skipped or (node.layer.endswith("_scale") and node.inputs[0] in graph.inputs):
             continue
         flat = inline(Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs))
         found = node.outputs[0].type

@@ -32,7 +32,9 @@ def report_data(network: Network, location: Location) -> DataReport:
         for field in fields:
             if isinstance(field, data.Class):
                 labels = field.labels or ()
-                counts = np.bincount(examples.arrays[field.name][examples.rows], minlength=len(labels))
+                counts = np.bincount(
+                    examples.arrays[field.name][examples.rows], minlength=len(labels)
+                )
                 for label, count in zip(labels, counts.tolist(), strict=False):
                     report.classes.setdefault(field.name, {}).setdefault(label, {})[split] = count
     return report

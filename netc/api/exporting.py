@@ -18,7 +18,9 @@ from .verifying import compare, stored_provenance
 from .weight_files import read_weights
 
 
-def _check_model_source(folder: Folder, network: Network, arrays: data.Arrays, provenance: data.Provenance) -> None:
+def _check_model_source(
+    folder: Folder, network: Network, arrays: data.Arrays, provenance: data.Provenance
+) -> None:
     """The export is written from the spec, so an edited model.py must still compute the same."""
     source = folder.path / "model.py"
     current = data.code_hash(source.read_bytes())
@@ -29,7 +31,9 @@ def _check_model_source(folder: Folder, network: Network, arrays: data.Arrays, p
     if current == folder.model_hash and provenance.edited_model is None:
         return
     if importlib.util.find_spec("torch") is None:
-        message = f"{source} has been edited, and checking that it still matches the spec needs torch"
+        message = (
+            f"{source} has been edited, and checking that it still matches the spec needs torch"
+        )
         raise error("edited-model", message, hint="undo the edit, or install netc's `train` extra")
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.path) as scratch:
         path = Path(scratch, "model.onnx")
@@ -38,11 +42,15 @@ def _check_model_source(folder: Folder, network: Network, arrays: data.Arrays, p
             compare(folder.path, network, path, "cpu")
         except Error as failure:
             message = f"{source} has been edited, and no longer computes what the spec says"
-            raise error("edited-model", message, label=failure.diagnostics[0].message, hint=hint) from None
+            raise error(
+                "edited-model", message, label=failure.diagnostics[0].message, hint=hint
+            ) from None
 
 
 @reporting
-def export(folder: Location, output: Location | None = None, *, entry: str | None = None) -> list[Path]:
+def export(
+    folder: Location, output: Location | None = None, *, entry: str | None = None
+) -> list[Path]:
     """Write ONNX from a build folder's weights: every entry, or one with `entry` or `output`."""
     found = Folder.existing(Path(folder))
     network = compile_spec(found.path / "spec.yaml")
@@ -53,15 +61,21 @@ def export(folder: Location, output: Location | None = None, *, entry: str | Non
             f"{found.path / 'spec.yaml'} no longer computes the function that the weights were made for",
             hint="undo the change, or train again; each run keeps its own spec.yaml",
         )
-    arrays = match(read_weights(found.path / WEIGHTS), flat, str(found.path / WEIGHTS), skip_new=False)
+    arrays = match(
+        read_weights(found.path / WEIGHTS), flat, str(found.path / WEIGHTS), skip_new=False
+    )
     _check_model_source(found, network, arrays, provenance)
     if output:
         path = Path(output, "model.onnx") if Path(output).is_dir() else Path(output)
         if path.suffix != ".onnx":
-            raise error("bad-option", f"the name of an ONNX file ends in .onnx, and {path} does not")
+            raise error(
+                "bad-option", f"the name of an ONNX file ends in .onnx, and {path} does not"
+            )
         write_entry(network, find_entry(network, entry), arrays, provenance, path)
         return [path]
-    wanted = {n: e for n, e in file_names(network).items() if not entry or e is find_entry(network, entry)}
+    wanted = {
+        n: e for n, e in file_names(network).items() if not entry or e is find_entry(network, entry)
+    }
     with found.updating() as staging:
         for name, chosen in wanted.items():
             write_entry(network, chosen, arrays, provenance, staging / name)

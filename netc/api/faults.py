@@ -36,4 +36,6 @@ def reporting(function: Callable[Parameters, Result]) -> Callable[Parameters, Re
 def require(package: str, purpose: str, extra: str) -> None:
     if importlib.util.find_spec(package) is None:
         hint = f"install netc with its `{extra}` extra, or run `pip install {package}`"
-        raise error("missing-package", f"{purpose} needs {package}, which is not installed", hint=hint)
+        raise error(
+            "missing-package", f"{purpose} needs {package}, which is not installed", hint=hint
+        )

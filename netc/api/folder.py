@@ -44,9 +44,13 @@ class Folder:
 
     @classmethod
     def existing(cls, path: Path) -> "Folder":
-        if missing := [name for name in ("spec.yaml", "model.py", WEIGHTS) if not (path / name).is_file()]:
+        if missing := [
+            name for name in ("spec.yaml", "model.py", WEIGHTS) if not (path / name).is_file()
+        ]:
             message = f"{path} is not a build folder: it has no {missing[0]}"
-            raise error("no-file", message, hint="`netc build SPEC` writes one, by default in build/")
+            raise error(
+                "no-file", message, hint="`netc build SPEC` writes one, by default in build/"
+            )
         return cls(path)
 
     def edited(self, name: str) -> bool:
@@ -75,9 +79,15 @@ class Folder:
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
             staging = Path(scratch)
             yield staging
-            names = sorted(p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file())
+            names = sorted(
+                p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file()
+            )
             names.sort(key=lambda name: name.endswith(".onnx"))  # after the data that they point to
-            new = {n: [_fingerprint(staging / n)] for n in names if not n.endswith((".safetensors", ".data"))}
+            new = {
+                n: [_fingerprint(staging / n)]
+                for n in names
+                if not n.endswith((".safetensors", ".data"))
+            }
             # Until every file has moved, either version counts as netc's own.
             self._record({name: self._written.get(name, []) + found for name, found in new.items()})
             for name in names:

@@ -31,7 +31,9 @@ def run(
     paths = [Path(p) for p in ([files] if isinstance(files, str | os.PathLike) else files)]
     texts = [text] if isinstance(text, str) else list(text)
     source = Source(encoding=encoding, decimal=decimal)
-    return predict_files(load(model, device), paths, texts, source, Path(output) if output else None)
+    return predict_files(
+        load(model, device), paths, texts, source, Path(output) if output else None
+    )
 
 
 @reporting

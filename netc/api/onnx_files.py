@@ -41,10 +41,14 @@ def _contract(network: Network, entry: Entry, flat: Graph, provenance: data.Prov
     fields = tuple(field.inheriting(provenance.fields, overrule=True) for field in declared)
     minimums = free_minimums(flat)
     name = f"{network.name}.{entry.name}"
-    return Contract(name, fields, inputs, tuple(outputs), provenance.trained, provenance.holdout, minimums)
+    return Contract(
+        name, fields, inputs, tuple(outputs), provenance.trained, provenance.holdout, minimums
+    )
 
 
-def entry_model(network: Network, entry: Entry, provenance: data.Provenance) -> tuple[Graph, OnnxModel]:
+def entry_model(
+    network: Network, entry: Entry, provenance: data.Provenance
+) -> tuple[Graph, OnnxModel]:
     flat = inline(entry.graph)
     metadata = _contract(network, entry, flat, provenance).metadata()
     return flat, build_model(flat, [value.name for value in entry.graph.outputs], metadata)

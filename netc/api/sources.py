@@ -17,6 +17,8 @@ def source_of(record: Record, location: Location | None) -> data.Source:
     return data.Source(**{**record, **({"location": os.fspath(location)} if location else {})})
 
 
-def fit_records(inputs: Sequence[Record], source: Record, location: Location | None) -> list[Record]:
+def fit_records(
+    inputs: Sequence[Record], source: Record, location: Location | None
+) -> list[Record]:
     _, fields, _ = data.read_splits(source_of(source, location), fields_of(inputs))
     return [field.to_json() for field in fields]

@@ -51,8 +51,14 @@ def draw(weights: Mapping[str, Weight], seed: int) -> data.Arrays:
 def match(found: data.Arrays, flat: Graph, origin: str, skip_new: bool) -> data.Arrays:
     """A file's arrays for a network's weights. Anything missing, spare or misshapen is an error."""
     wanted = weights_of(flat)
-    if found and all(name.startswith(("module.", "_orig_mod.")) for name in found) and not found.keys() & wanted.keys():
-        found = {name.partition(".")[2]: array for name, array in found.items()}  # DataParallel's, compile's
+    if (
+        found
+        and all(name.startswith(("module.", "_orig_mod.")) for name in found)
+        and not found.keys() & wanted.keys()
+    ):
+        found = {
+            name.partition(".")[2]: array for name, array in found.items()
+        }  # DataParallel's, compile's
     new = tuple(f"{node.module}." for node in flat.nodes if node.new and node.weights and skip_new)
     taken, problems = {}, []
     for name, weight in wanted.items():
@@ -62,11 +68,15 @@ def match(found: data.Arrays, flat: Graph, origin: str, skip_new: bool) -> data.
             if not weight.tied_to and not name.endswith("num_batches_tracked"):
                 problems.append(f"{name}: missing from the file")
         elif found[name].shape != weight.shape:
-            problems.append(f"{name}: {show(found[name].shape)} in the file, {show(weight.shape)} in the spec")
+            problems.append(
+                f"{name}: {show(found[name].shape)} in the file, {show(weight.shape)} in the spec"
+            )
         elif not np.isfinite(array := np.require(found[name], weight.dtype, "C")).all():
             problems.append(f"{name}: holds values that are not finite")
         elif weight.tied_to in found and not np.array_equal(found[name], found[weight.tied_to]):
-            problems.append(f"{name}: tied to {weight.tied_to} in the spec, and different in the file")
+            problems.append(
+                f"{name}: tied to {weight.tied_to} in the spec, and different in the file"
+            )
         else:
             taken[name] = array
     spare = [name for name in found if name not in wanted and not name.startswith(new)]
@@ -98,7 +108,9 @@ def _changed_function(origin: str) -> Exception:
     )
 
 
-def starting_weights(network: Network, location: Location | None, for_training: bool) -> StartingWeights:
+def starting_weights(
+    network: Network, location: Location | None, for_training: bool
+) -> StartingWeights:
     flat = inline(network.graph)
     wanted, function = weights_of(flat), function_hash(flat)
     fields = fields_of(network.fields.values())
@@ -110,12 +122,17 @@ def starting_weights(network: Network, location: Location | None, for_training: 
         old = provenance_of(path)
         same = old is not None and old.function == function
         loaded = match(read_weights(path), flat, str(location), skip_new=not same)
-        notes.append(note("weights", f"{len(loaded):,} of {len(wanted):,} tensors come from {location}"))
+        notes.append(
+            note("weights", f"{len(loaded):,} of {len(wanted):,} tensors come from {location}")
+        )
         if old:
             whole = not any(node.new for node in flat.nodes)
             if (old.edited_model or not same) and whole and not for_training:
                 raise _changed_function(str(location))
-            fields = tuple(f.inheriting(old.fields, overrule=same) if same or not f.target else f for f in fields)
+            fields = tuple(
+                f.inheriting(old.fields, overrule=same) if same or not f.target else f
+                for f in fields
+            )
             trained, holdout = old.trained, old.holdout
     for part in () if location else network.pretrained:
         path, whole_flat = find_weights(part.location, part.position), inline(part.whole)
@@ -124,8 +141,14 @@ def starting_weights(network: Network, location: Location | None, for_training: 
         if old and (old.edited_model or old.function != function_hash(whole_flat)):
             raise _changed_function(part.location)
         trained = trained and (old is None or old.trained)
-        used = {join(part.module, name): a for name, a in arrays.items() if join(part.module, name) in wanted}
-        notes.append(note("weights", f"`{part.module}` takes {len(used):,} tensors from {part.location}"))
+        used = {
+            join(part.module, name): a
+            for name, a in arrays.items()
+            if join(part.module, name) in wanted
+        }
+        notes.append(
+            note("weights", f"`{part.module}` takes {len(used):,} tensors from {part.location}")
+        )
         loaded |= used
     fresh = {name: w for name, w in wanted.items() if name not in loaded and not w.tied_to}
     layers = dict.fromkeys(name.rpartition(".")[0] for name, w in fresh.items() if w.learned)
@@ -134,5 +157,7 @@ def starting_weights(network: Network, location: Location | None, for_training: 
     arrays = draw(fresh, network.seed) | loaded
     arrays = {name: arrays[weight.tied_to or name] for name, weight in wanted.items()}
     unfitted = any(name.endswith("_scale.mean") for name in fresh)
-    provenance = data.Provenance(function, fields, trained and not layers and not unfitted, holdout=holdout)
+    provenance = data.Provenance(
+        function, fields, trained and not layers and not unfitted, holdout=holdout
+    )
     return StartingWeights(arrays, provenance, notes)

@@ -70,14 +70,20 @@ def train(
     path = Path(output) if output else default_folder(spec)
     start = path / (INITIAL if (path / INITIAL).exists() else WEIGHTS)
     if resume and not any(path.glob("runs/*/last.safetensors")):
-        raise error("no-run", f"{path} has no run with a checkpoint to resume", hint="train without --resume")
+        raise error(
+            "no-run",
+            f"{path} has no run with a checkpoint to resume",
+            hint="train without --resume",
+        )
     network = compile_sized(spec, overrides, data, start if resume else None, download=True)
     if not network.stages:
         hint = "write `train.loss`, or put `predicts: INPUT` on the last layer"
         raise error("missing-key", f"{spec} does not say what to learn", hint=hint)
     if not (data or resume or network.data["location"] or network.data["rows"]):
         raise error("no-data", f"{spec} names no data", hint="pass --data PATH")
-    if resume and getattr(provenance_of(start), "function", "") != function_hash(inline(network.graph)):
+    if resume and getattr(provenance_of(start), "function", "") != function_hash(
+        inline(network.graph)
+    ):
         hint = "give the same spec and --set as before, or train without --resume"
         raise error("changed-function", f"{path} was training another network", hint=hint)
     require("torch", "training", "train")

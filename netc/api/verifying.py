@@ -50,7 +50,9 @@ def difference(expected: NDArray[Any], found: NDArray[Any]) -> float:
     if expected.shape != found.shape or not np.array_equal(finite, np.isfinite(found)):
         return np.inf
     expected, found = expected[finite].astype(np.float64), found[finite]
-    return float(np.abs(expected - found).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-3))
+    return float(
+        np.abs(expected - found).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-3)
+    )
 
 
 def _sample(flat: Graph, model: Model) -> data.Arrays:
@@ -58,9 +60,14 @@ def _sample(flat: Graph, model: Model) -> data.Arrays:
     arrays = {}
     for value in flat.inputs:
         found, field = value.type, model.contract.field_named(value.name)
-        shape = [2, *(n if isinstance(n, int) else least.get(n, 1) + 6 for n in tensor_shape(found)[1:])]
+        shape = [
+            2,
+            *(n if isinstance(n, int) else least.get(n, 1) + 6 for n in tensor_shape(found)[1:]),
+        ]
         if found.dtype != "float32":
-            arrays[value.name] = random.integers(found.classes or 256, size=shape).astype(found.dtype)
+            arrays[value.name] = random.integers(found.classes or 256, size=shape).astype(
+                found.dtype
+            )
             continue
         numbers = random.standard_normal(shape)
         if isinstance(field, data.Tensor) and field.mean and field.std:
@@ -70,13 +77,19 @@ def _sample(flat: Graph, model: Model) -> data.Arrays:
     return arrays
 
 
-def _seen_by_modules(flat: Graph, calls: Mapping[str, list[Any]]) -> Iterator[tuple[Value, str, bool, Any]]:
+def _seen_by_modules(
+    flat: Graph, calls: Mapping[str, list[Any]]
+) -> Iterator[tuple[Value, str, bool, Any]]:
     """Values that a module took or gave just as the graph has them: (value, layer, sure, array)."""
     nodes = flat.slice(flat.outputs).nodes
     layers = {value: node.layer for node in nodes for value in node.outputs}
     counts, seen = Counter(node.module for node in nodes), Counter[str]()
     for node in nodes:
-        if not node.module or not node.inputs or len(calls.get(node.module, ())) != counts[node.module]:
+        if (
+            not node.module
+            or not node.inputs
+            or len(calls.get(node.module, ())) != counts[node.module]
+        ):
             continue
         taken, given = calls[node.module][seen[node.module]]
         seen[node.module] += 1
@@ -109,14 +122,20 @@ def compare(folder: Path, network: Network, path: Path, device: str) -> Verified
     module = load_model(folder / "model.py", network.name, folder / WEIGHTS)
     expected, calls = trace(module, entry_method(network, entry), list(inputs.values()))
     if len(expected) != len(outputs) or any(array is None for array in expected):
-        raise error("mismatch", f"{path} does not give the outputs that {folder / 'model.py'} gives")
-    ends = [(name, difference(a, b)) for a, (name, b) in zip(expected, outputs.items(), strict=True)]
+        raise error(
+            "mismatch", f"{path} does not give the outputs that {folder / 'model.py'} gives"
+        )
+    ends = [
+        (name, difference(a, b)) for a, (name, b) in zip(expected, outputs.items(), strict=True)
+    ]
     seen = list(_seen_by_modules(flat, calls))
     inner = _inner_values(path, {written.tensors[value] for value, *_ in seen}, inputs, device)
     layers = [
         (layer, sure, difference(array, inner[name]))
         for value, layer, sure, array in seen
-        if array is not None and (name := written.tensors[value]) in inner and array.shape == inner[name].shape
+        if array is not None
+        and (name := written.tensors[value]) in inner
+        and array.shape == inner[name].shape
     ]
     # A softmax can hide a wrong layer below it, so the layers with weights count as well.
     worst = max([*(found for _, found in ends), *(found for _, sure, found in layers if sure)])
@@ -132,7 +151,9 @@ def compare(folder: Path, network: Network, path: Path, device: str) -> Verified
 
 
 @reporting
-def verify(folder: Location, model: Location | None = None, *, device: str = "auto") -> list[Verified]:
+def verify(
+    folder: Location, model: Location | None = None, *, device: str = "auto"
+) -> list[Verified]:
     """Compare model.py with each of the folder's ONNX files, or with `model`. A mismatch raises."""
     path = Folder.existing(Path(folder)).path
     network = compile_spec(path / "spec.yaml")

@@ -15,7 +15,9 @@ def command(
     from netc.api.building import build
 
     with reported(as_json):
-        built = build(spec, output, weights=weights, data=data, overrides=overrides or (), force=force)
+        built = build(
+            spec, output, weights=weights, data=data, overrides=overrides or (), force=force
+        )
     remark(*built.remarks)
     if as_json:
         return print_json(built)

@@ -21,7 +21,16 @@ def _cells(row: "LayerRow") -> list[object]:
 
     shape = f"[{', '.join(map(str, row.shape))}]"
     work = row.multiply_adds
-    return [row.name, row.op, shape, row.parameters or "", shared(row.parameters), work or "", shared(work), row.remark]
+    return [
+        row.name,
+        row.op,
+        shape,
+        row.parameters or "",
+        shared(row.parameters),
+        work or "",
+        shared(work),
+        row.remark,
+    ]
 
 
 def _print_layers(spec: Path, summary: "Summary") -> None:

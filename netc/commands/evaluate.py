@@ -8,7 +8,9 @@ from .printing import describe_model, print_json, print_table, remark, reported
 
 def command(
     model_file: options.ModelFile,
-    data: Annotated[str, typer.Option(metavar="PATH", help="A file, a folder or a data set's name.")],
+    data: Annotated[
+        str, typer.Option(metavar="PATH", help="A file, a folder or a data set's name.")
+    ],
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default test, or else val, or else all.")
     ] = None,
@@ -32,9 +34,14 @@ def command(
         return
     print(f"{result.split}: {result.examples:,} examples")
     for name, scores in result.outputs.items():
-        print(f"{name}:", *(f"{key} {value:.4g}" for key, value in scores.metrics.items()), sep="  ")
+        print(
+            f"{name}:", *(f"{key} {value:.4g}" for key, value in scores.metrics.items()), sep="  "
+        )
         if scores.classes:
             keys = list(scores.classes[0])
-            rows = [[f"{v:.3f}" if isinstance(v, float) else v for v in c.values()] for c in scores.classes]
+            rows = [
+                [f"{v:.3f}" if isinstance(v, float) else v for v in c.values()]
+                for c in scores.classes
+            ]
             print()
             print_table([keys, *rows], "<" + ">" * (len(keys) - 1))

@@ -29,7 +29,9 @@ Data = Annotated[
 ]
 Weights = Annotated[
     str | None,
-    Option("--weights", metavar="FILE", help="safetensors, a PyTorch state dict, or hf://OWNER/MODEL."),
+    Option(
+        "--weights", metavar="FILE", help="safetensors, a PyTorch state dict, or hf://OWNER/MODEL."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,

@@ -16,7 +16,9 @@ def _print_result(row: "Result") -> None:
         if isinstance(value, list) and isinstance(value[0], dict):
             if len(row.outputs) > 1:
                 print(f"  {name}:")
-            print(*(f"  {guess['probability']:6.1%}  {guess['label']}" for guess in value), sep="\n")
+            print(
+                *(f"  {guess['probability']:6.1%}  {guess['label']}" for guess in value), sep="\n"
+            )
         else:
             text = str(value)
             print(f"  {name}: {text[:200]}{' ... (-o or --json gives all)' * (len(text) > 200)}")
@@ -28,7 +30,9 @@ def command(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Images, folders, CSV, JSON Lines, NPZ or NPY."),
     ] = None,
-    text: Annotated[list[str] | None, typer.Option(help="A text, for a model that takes one.")] = None,
+    text: Annotated[
+        list[str] | None, typer.Option(help="A text, for a model that takes one.")
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="PATH", help="A CSV file, or a folder for masks."),
@@ -44,7 +48,9 @@ def command(
 
     with reported(as_json):
         model = load(model_file, device.value)
-        results = run(model, files or (), text=text or (), output=output, encoding=encoding, decimal=decimal)
+        results = run(
+            model, files or (), text=text or (), output=output, encoding=encoding, decimal=decimal
+        )
         describe_model(model)
     if as_json:
         summary = {"device": model.device, "trained": model.trained}

@@ -86,7 +86,9 @@ def calculate(tree: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
                 if name == "round" and any(abs(digits) > 20 for digits in arguments[1:]):
                     raise CannotCalculate("`round` takes at most 20 digits")
                 return FUNCTIONS[name](*arguments)
-        raise CannotCalculate(f"only arithmetic, comparisons and {', '.join(FUNCTIONS)} are allowed")
+        raise CannotCalculate(
+            f"only arithmetic, comparisons and {', '.join(FUNCTIONS)} are allowed"
+        )
 
     try:
         return value(tree)

@@ -41,7 +41,10 @@ class Crop(Augmentation):
                 room = torch.tensor([pixels.shape[1] - height + 1, pixels.shape[2] - width + 1])
                 corners = (places * room).long().minimum(room - 1).tolist()
                 cut[field.name] = torch.stack(
-                    [row[y : y + height, x : x + width] for row, (y, x) in zip(pixels, corners, strict=True)]
+                    [
+                        row[y : y + height, x : x + width]
+                        for row, (y, x) in zip(pixels, corners, strict=True)
+                    ]
                 )
             return batch | cut
 

@@ -29,12 +29,16 @@ def _train(project: Project, options: argparse.Namespace) -> dict[str, Any]:
         location = os.path.abspath(location)
     keep_freed_memory()
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # a print() in model.py must not spoil the JSON
+        with contextlib.redirect_stdout(
+            sys.stderr
+        ):  # a print() in model.py must not spoil the JSON
             return train(project, location, options.epochs, options.resume, options.device)
     except OSError as error:
         raise Error("io", str(error)) from None
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate" not in str(error):
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate" not in str(
+            error
+        ):
             raise
         hint = "lower `train.batch`, and raise `train.accumulate` to match"
         raise Error("training", "training ran out of memory", hint) from None

@@ -31,14 +31,19 @@ class Feed:
             # Other classes than the weights knew are a new task; some of the same keep their ids.
             if isinstance(field, data.Class) and field.target and not resuming:
                 if not field.knows(self.tables["train"]):
-                    self.fields[index] = replace(declared, bind=field.bind).fit(self.tables["train"])
+                    self.fields[index] = replace(declared, bind=field.bind).fit(
+                        self.tables["train"]
+                    )
         self.device = device
         self._examples: dict[tuple[str, bool], data.Examples] = {}
 
     def examples(self, split: str, uncropped: bool = False) -> data.Examples:
         if (split, uncropped) not in self._examples:
             self._examples.pop((split, not uncropped), None)
-            fields = [f.uncropped() if uncropped and isinstance(f, data.Picture) else f for f in self.fields]
+            fields = [
+                f.uncropped() if uncropped and isinstance(f, data.Picture) else f
+                for f in self.fields
+            ]
             examples = data.Examples(fields, self.tables[split])
             with bar(f"reading {split}", len(examples)) as advance:
                 examples.scan(image_memory(), advance)
@@ -60,7 +65,9 @@ class StageFeed:
         self.val = feed.examples("val") if "val" in feed.tables else None
         pictures = [field for field in feed.fields if isinstance(field, data.Picture)]
         self._masks = [field.name for field in pictures if isinstance(field, data.Mask)]
-        self._augment = [augmentation.prepare(pictures, self._sample) for augmentation in stage.augment]
+        self._augment = [
+            augmentation.prepare(pictures, self._sample) for augmentation in stage.augment
+        ]
         self._constants = {
             f"{name}/weights": self._class_weights(name, wanted).to(feed.device)
             for name, wanted in stage.class_weights.items()
@@ -81,9 +88,13 @@ class StageFeed:
         if isinstance(wanted, Mapping):
             labels = list(field.labels or map(str, range(field.count)))
             if unknown := [label for label in wanted if label not in labels]:
-                message = f"`class_weights` names {data.listing(unknown)}, which `{name}` does not have"
+                message = (
+                    f"`class_weights` names {data.listing(unknown)}, which `{name}` does not have"
+                )
                 raise data.Error("bad-data", message, f"its classes are {data.listing(labels)}")
-            wanted = [wanted.get(label, 1.0) for label in labels] + [1.0] * (field.count - len(labels))
+            wanted = [wanted.get(label, 1.0) for label in labels] + [1.0] * (
+                field.count - len(labels)
+            )
         return torch.tensor(wanted, dtype=torch.float32)
 
     def sizes(self) -> list[int]:

@@ -63,4 +63,7 @@ def read_state_dict(path: Path) -> Arrays:
             state = state[key]
     if not isinstance(state, Mapping) or not all(isinstance(v, Tensor) for v in state.values()):
         raise Error("bad-weights", f"{path} holds something other than tensors by name")
-    return {str(k): (v.float() if v.is_floating_point() else v).detach().numpy() for k, v in state.items()}
+    return {
+        str(k): (v.float() if v.is_floating_point() else v).detach().numpy()
+        for k, v in state.items()
+    }

@@ -66,7 +66,9 @@ class Run:
 
     @classmethod
     def create(cls, project: Path) -> "Run":
-        folder = project / "runs" / str(max((run.number for run in cls.all(project)), default=0) + 1)
+        folder = (
+            project / "runs" / str(max((run.number for run in cls.all(project)), default=0) + 1)
+        )
         folder.mkdir(parents=True)
         if (project / "spec.yaml").exists():  # so that its weights outlive a change of the spec
             shutil.copyfile(project / "spec.yaml", folder / "spec.yaml")
@@ -87,29 +89,46 @@ class Run:
         _save(self.best, dict(model.state_dict()), provenance.metadata())
 
     def save_last(
-        self, model: nn.Module, optimizer: torch.optim.Optimizer, provenance: data.Provenance, state: State
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        provenance: data.Provenance,
+        state: State,
     ) -> None:
         tensors = dict(model.state_dict())
         for name, parameter in model.named_parameters():
             for key, value in optimizer.state.get(parameter, {}).items():
                 tensors[f"{_OPTIMIZER}{name}/{key}"] = value
-        _save(self.last, tensors, provenance.metadata() | {_STATE: json.dumps(dataclasses.asdict(state))})
-        data.write_text(self.folder / "metrics.jsonl", "".join(f"{json.dumps(r)}\n" for r in state.history))
+        _save(
+            self.last,
+            tensors,
+            provenance.metadata() | {_STATE: json.dumps(dataclasses.asdict(state))},
+        )
+        data.write_text(
+            self.folder / "metrics.jsonl", "".join(f"{json.dumps(r)}\n" for r in state.history)
+        )
 
     def publish(self, project: Path) -> None:
         """Make the kept weights the folder's. Those that runs start from are set aside first."""
         weights, initial = project / "weights.safetensors", project / "initial.safetensors"
-        for source, target in [*[(weights, initial)] * (not initial.exists()), (self.best, weights)]:
+        for source, target in [
+            *[(weights, initial)] * (not initial.exists()),
+            (self.best, weights),
+        ]:
             with data.replacing(target) as scratch:
                 shutil.copyfile(source, scratch)
 
 
-def restore_optimizer(model: nn.Module, optimizer: torch.optim.Optimizer, saved: dict[str, Tensor]) -> None:
+def restore_optimizer(
+    model: nn.Module, optimizer: torch.optim.Optimizer, saved: dict[str, Tensor]
+) -> None:
     fused = optimizer.defaults.get("fused")
     for path, value in saved.items():
         name, key = path.removeprefix(_OPTIMIZER).split("/")
         parameter = model.get_parameter(name)
         if key == "step":
-            optimizer.state[parameter][key] = value.to(parameter.device if fused else "cpu", copy=True)
+            optimizer.state[parameter][key] = value.to(
+                parameter.device if fused else "cpu", copy=True
+            )
         else:  # a fused step reads it in the parameter's own memory order
             optimizer.state[parameter][key] = torch.empty_like(parameter).copy_(value)

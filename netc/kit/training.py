@@ -59,34 +59,48 @@ def _store_scales(model: nn.Module, fields: list[data.Field]) -> None:
 
 
 class Trainer:
-    def __init__(self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str) -> None:
+    def __init__(
+        self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str
+    ) -> None:
         self.project, self.device = project, hardware.choose_device(device)
         paths = [project.folder / f"{name}.safetensors" for name in ("initial", "weights")]
         start = paths[0] if paths[0].exists() else paths[1]
         function, edited = _provenance(start).function, _edited_model(project)
         resumed = Run.latest(project.folder) if resume else None
         self.state = resumed.read_state() if resumed else State()
-        self.state.data, self.state.epochs = location or self.state.data, epochs or self.state.epochs
+        self.state.data, self.state.epochs = (
+            location or self.state.data,
+            epochs or self.state.epochs,
+        )
         start = resumed.last if resumed else start
         before = _provenance(start)
         if resumed and (before.function, before.edited_model) != (function, edited):
             message = f"run {resumed.number} trained another network than the one that is here now"
-            raise data.Error("changed-function", message, "train without --resume, to start a new run")
+            raise data.Error(
+                "changed-function", message, "train without --resume, to start a new run"
+            )
         source = replace(project.source, location=self.state.data or project.source.location)
         self.feed = Feed(source, project.inputs, before, self.device, resume)
         self._describe_data()
-        self.feeds = {0: StageFeed(self.feed, project.stages[0])}  # bad data stops us before a run exists
+        self.feeds = {
+            0: StageFeed(self.feed, project.stages[0])
+        }  # bad data stops us before a run exists
         self.model = project.model()
         self.saved = load_weights(self.model, start)
         _store_scales(self.model, self.feed.fields)
         hardware.place(self.model, self.device)
         self.run = resumed or Run.create(project.folder)
         fields = tuple(self.feed.fields)
-        self.provenance = data.Provenance(function, fields, True, self.run.number, edited, self.feed.holdout)
+        self.provenance = data.Provenance(
+            function, fields, True, self.run.number, edited, self.feed.holdout
+        )
         self._saved_at = time.monotonic()
 
     def _describe_data(self) -> None:
-        _say("data: " + ", ".join(f"{len(rows):,} {split}" for split, rows in self.feed.tables.items()))
+        _say(
+            "data: "
+            + ", ".join(f"{len(rows):,} {split}" for split, rows in self.feed.tables.items())
+        )
         for field in self.feed.fields:
             if isinstance(field, data.Class) and len(field.labels or ()) < (field.count or 0):
                 named = f"{len(field.labels or ()):,} of the {field.count or 0:,} classes of `{field.name}`"
@@ -120,7 +134,9 @@ class Trainer:
             restore_optimizer(self.model, learner.optimizer, self.saved)
         self.saved, self.state.optimizer = {}, optimizer
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
-        _say(f"run {self.run.number}: {label}{stage.epochs} epochs on {self.device.type} in {learner.precision}")
+        _say(
+            f"run {self.run.number}: {label}{stage.epochs} epochs on {self.device.type} in {learner.precision}"
+        )
         while not self._finished(stage, rows):
             title = f"{label}epoch {len(rows) + 1}/{stage.epochs}"
             rows.append(self._epoch(index, learner, feed, rows, title))
@@ -152,12 +168,17 @@ class Trainer:
             return True
         old, new = self.state.history[self.state.best], self.state.history[-1]
         before = self.project.stages[old["stage"] - 1]
-        same = before.best and (before.best.max, before.best.min) == (stage.best.max, stage.best.min)
+        same = before.best and (before.best.max, before.best.min) == (
+            stage.best.max,
+            stage.best.min,
+        )
         if not same or before.measure is not stage.measure:
             return True
         return stage.best.score(_watched(new)) > stage.best.score(_watched(old))
 
-    def _epoch(self, index: int, learner: Learner, feed: StageFeed, rows: list[dict[str, Any]], title: str) -> dict[str, Any]:
+    def _epoch(
+        self, index: int, learner: Learner, feed: StageFeed, rows: list[dict[str, Any]], title: str
+    ) -> dict[str, Any]:
         began, stage, epoch, sizes = time.monotonic(), learner.stage, len(rows), feed.sizes()
         # Order, augmentation and dropout follow from this alone, so a resumed run is the same run.
         seeds = np.random.SeedSequence([self.project.seed, index, epoch])
@@ -182,7 +203,14 @@ class Trainer:
             val = learner.evaluate(feed.validation_batches())
         lr = learner.optimizer.defaults["lr"] * rate(updates - 1)
         seconds = round(time.monotonic() - began, 3)
-        return {"stage": index + 1, "epoch": epoch + 1, "lr": lr, "seconds": seconds, "train": figures, "val": val}
+        return {
+            "stage": index + 1,
+            "epoch": epoch + 1,
+            "lr": lr,
+            "seconds": seconds,
+            "train": figures,
+            "val": val,
+        }
 
 
 def train(

@@ -49,7 +49,9 @@ class Towered(Op):
     def own_groups(self) -> int:
         return 1
 
-    def weight_shape(self, x: TensorType, inputs: int, outputs: int, groups: int) -> tuple[int, ...]:
+    def weight_shape(
+        self, x: TensorType, inputs: int, outputs: int, groups: int
+    ) -> tuple[int, ...]:
         raise NotImplementedError
 
     def constructor(
@@ -57,9 +59,7 @@ class Towered(Op):
     ) -> str:
         raise NotImplementedError
 
-    def onnx_part(
-        self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int
-    ) -> str:
+    def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
         raise NotImplementedError
 
     def parts(self, x: TensorType) -> dict[str, tuple[int, int, int]]:
@@ -86,7 +86,9 @@ class Towered(Op):
             }
         for inputs, outputs, count in parts.values():
             if inputs % count or outputs % count:
-                message = f"{count} groups do not divide {inputs} input and {outputs} output channels"
+                message = (
+                    f"{count} groups do not divide {inputs} input and {outputs} output channels"
+                )
                 raise Invalid("bad-groups", message)
         return parts
 
@@ -112,7 +114,9 @@ class Towered(Op):
         return weights
 
     def multiply_adds(self, result: TensorType, *inputs: TensorType) -> int:
-        kernels = sum(w.size for name, w in self.weights(*inputs).items() if name.endswith("weight"))
+        kernels = sum(
+            w.size for name, w in self.weights(*inputs).items() if name.endswith("weight")
+        )
         return kernels * result.size // int(result.channels)
 
     def remark(self, *inputs: TensorType) -> str:
@@ -134,7 +138,9 @@ class Towered(Op):
         if not isinstance(self.reads, str):
             count = x.type.towers
             split = graph.nodes(count, "Split", x, axis=axis, num_outputs=count)
-            sources = [graph.node("Concat", *(split[i] for i in row), axis=axis) for row in self.reads]  # type: ignore[index]
+            sources = [
+                graph.node("Concat", *(split[i] for i in row), axis=axis) for row in self.reads
+            ]  # type: ignore[index]
         results = [
             self.onnx_part(
                 graph,
@@ -143,6 +149,8 @@ class Towered(Op):
                 graph.weight(f"{prefix}bias"),
                 groups,
             )
-            for source, (prefix, (*_, groups)) in zip(sources, self.parts(x.type).items(), strict=True)
+            for source, (prefix, (*_, groups)) in zip(
+                sources, self.parts(x.type).items(), strict=True
+            )
         ]
         return results[0] if len(results) == 1 else graph.node("Concat", *results, axis=axis)

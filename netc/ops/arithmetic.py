@@ -80,7 +80,9 @@ class Combine(Op):
             shape.append(distinct[0] if distinct else 1)
         _same_axes(self.op, tensors)
         towers = max(x.towers for x in tensors)
-        return tensors[0].computed(shape=tuple(shape), towers=towers, labels=_shared_labels(tensors))
+        return tensors[0].computed(
+            shape=tuple(shape), towers=towers, labels=_shared_labels(tensors)
+        )
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f" {self.forms[0]} ".join(map(str, inputs))
@@ -203,7 +205,9 @@ class Concat(Op, op="concat"):
         if towers == 1:
             return graph.node("Concat", *inputs, axis=axis)
         splits = [graph.nodes(towers, "Split", x, axis=axis, num_outputs=towers) for x in inputs]
-        return graph.node("Concat", *(s[tower] for tower in range(towers) for s in splits), axis=axis)
+        return graph.node(
+            "Concat", *(s[tower] for tower in range(towers) for s in splits), axis=axis
+        )
 
 
 class Reduce(Op, op="reduce"):

@@ -54,9 +54,7 @@ class Convolution(Towered):
         self.parts(x)
         return x.resized(x.channel_axis, self.filters).computed(towers=self.towers)
 
-    def torch_call(
-        self, name: str, inputs: int, outputs: int, groups: int, **padding: Any
-    ) -> str:
+    def torch_call(self, name: str, inputs: int, outputs: int, groups: int, **padding: Any) -> str:
         return call(
             name,
             inputs,
@@ -70,7 +68,9 @@ class Convolution(Towered):
         )
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return onnx_channels_first(graph, x, lambda y: self.onnx_parts(graph, Operand(y, x.type), 1))
+        return onnx_channels_first(
+            graph, x, lambda y: self.onnx_parts(graph, Operand(y, x.type), 1)
+        )
 
 
 class Conv(Convolution, op="conv"):
@@ -93,7 +93,9 @@ class Conv(Convolution, op="conv"):
         dropped = describe_dropped(inputs[0], self._windows(inputs[0]))
         return "; ".join(filter(None, [super().remark(*inputs), dropped]))
 
-    def weight_shape(self, x: TensorType, inputs: int, outputs: int, groups: int) -> tuple[int, ...]:
+    def weight_shape(
+        self, x: TensorType, inputs: int, outputs: int, groups: int
+    ) -> tuple[int, ...]:
         return (outputs, inputs // groups, *per_axis("kernel", self.kernel, x))
 
     def constructor(
@@ -106,7 +108,9 @@ class Conv(Convolution, op="conv"):
         module = self.torch_module(code, x.type, 1)
         extra = [(0, int(window.after - window.before)) for window in self._windows(x.type)]
         uneven = any(map(any, extra))
-        return torch_channels_first(x, lambda y: f"{module}({torch_pad(y, extra) if uneven else y})")
+        return torch_channels_first(
+            x, lambda y: f"{module}({torch_pad(y, extra) if uneven else y})"
+        )
 
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
         found = self._windows(x.type)
@@ -155,7 +159,9 @@ class Deconv(Convolution, op="deconv"):
     def multiply_adds(self, result: TensorType, *inputs: TensorType) -> int:
         return super().multiply_adds(inputs[0], *inputs)
 
-    def weight_shape(self, x: TensorType, inputs: int, outputs: int, groups: int) -> tuple[int, ...]:
+    def weight_shape(
+        self, x: TensorType, inputs: int, outputs: int, groups: int
+    ) -> tuple[int, ...]:
         return (inputs, outputs // groups, *per_axis("kernel", self.kernel, x))
 
     def constructor(

@@ -75,7 +75,9 @@ class Dense(Towered, op="dense"):
         self.parts(x)
         return x.resized(x.rank - 1, self.units).computed(towers=self.towers)
 
-    def weight_shape(self, x: TensorType, inputs: int, outputs: int, groups: int) -> tuple[int, ...]:
+    def weight_shape(
+        self, x: TensorType, inputs: int, outputs: int, groups: int
+    ) -> tuple[int, ...]:
         return (inputs, outputs) if self.transpose else (outputs, inputs // groups)
 
     def constructor(

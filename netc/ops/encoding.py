@@ -91,7 +91,10 @@ class Standardise(Encoding, op="standardise", hidden=True):
 
     def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
         shape = self._shape(inputs[0])
-        return {"mean": Weight(shape, ZEROS, learned=False), "std": Weight(shape, ONES, learned=False)}
+        return {
+            "mean": Weight(shape, ZEROS, learned=False),
+            "std": Weight(shape, ONES, learned=False),
+        }
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(STANDARDISE)
@@ -115,7 +118,9 @@ class OneHot(Encoding, op="one_hot", hidden=True):
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         ids = graph.node("Unsqueeze", x, graph.ints([-1]))
         hot = graph.node("Equal", ids, graph.ints(range(x.type.classes or 0)))
-        return onnx_move(graph, graph.node("Cast", hot, to=_FLOAT), x.type.rank + 2, x.type.rank + 1, 1)
+        return onnx_move(
+            graph, graph.node("Cast", hot, to=_FLOAT), x.type.rank + 2, x.type.rank + 1, 1
+        )
 
 
 class Counts(Encoding, op="counts"):
@@ -133,6 +138,8 @@ class Counts(Encoding, op="counts"):
         return call("counts", x, x.type.classes)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        zeros = graph.node("Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0]))
+        zeros = graph.node(
+            "Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0])
+        )
         real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), to=_FLOAT)
         return graph.node("ScatterElements", zeros, x, real, axis=1, reduction="add")

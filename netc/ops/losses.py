@@ -16,17 +16,17 @@ from netc.ir import (
     unless,
 )
 
-BINARY_CROSS_ENTROPY = '''
+BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
     with torch.autocast(target.device.type, enabled=False):  # CUDA's autocast refuses this loss
         return F.binary_cross_entropy(probabilities, target, reduction="none")
-'''
+"""
 
-DICE = '''
+DICE = """
 def dice(probabilities: Tensor, target: Tensor) -> Tensor:
     overlap, total = (probabilities * target).flatten(2).sum(2), (probabilities + target).flatten(2).sum(2)
     return 1 - ((2 * overlap + 1) / (total + 1)).mean(1)
-'''
+"""
 
 
 def _averaged(expression: str, rank: int) -> str:

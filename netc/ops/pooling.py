@@ -34,12 +34,12 @@ from ._windows import (
     with_spatial,
 )
 
-MEDIAN_POOL = '''
+MEDIAN_POOL = """
 def median_pool(x: Tensor, kernel: tuple[int, ...], stride: tuple[int, ...]) -> Tensor:
     for dim, (size, step) in enumerate(zip(kernel, stride, strict=True), 2):
         x = x.unfold(dim, size, step)
     return x.flatten(-len(kernel)).median(-1).values
-'''
+"""
 
 
 class Pool(Op):

@@ -64,19 +64,26 @@ class Upsample(Op, op="upsample"):
         if self.scale is not None:
             raise Invalid("bad-option", "`upsample` takes `scale` or `size`, not both")
         wanted = per_axis("size", self.size, x)
-        if self.mode == "nearest" and any(a % b for a, b in zip(wanted, _fixed_sizes(x), strict=True)):
+        if self.mode == "nearest" and any(
+            a % b for a, b in zip(wanted, _fixed_sizes(x), strict=True)
+        ):
             hint = "use `mode: linear`: libraries pick different pixels at other factors"
             raise Invalid("bad-option", "`nearest` enlarges only by whole factors", hint)
         return with_spatial(x, wanted)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        mode = ("linear", "bilinear", "trilinear")[x.type.rank - 2] if self.mode == "linear" else None
+        mode = (
+            ("linear", "bilinear", "trilinear")[x.type.rank - 2] if self.mode == "linear" else None
+        )
         scale = None if self.size else self.scale or 2
         module = code.module(call("nn.Upsample", size=self.size, scale_factor=scale, mode=mode))
         return torch_channels_first(x, lambda y: f"{module}({y})")
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        options: dict[str, Any] = {"mode": self.mode, "coordinate_transformation_mode": "half_pixel"}
+        options: dict[str, Any] = {
+            "mode": self.mode,
+            "coordinate_transformation_mode": "half_pixel",
+        }
         if self.mode == "nearest":
             options |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
@@ -139,7 +146,9 @@ class Crop(Op, op="crop"):
             raise Invalid("bad-option", "`crop` needs a `size` or a second input, and not both")
         wanted = per_axis("size", self.size or tuple(_fixed_sizes(like[0])), x)
         cuts = {}
-        for axis, size, kept in zip(spatial_axes(x), _fixed_sizes(x), map(int, wanted), strict=True):
+        for axis, size, kept in zip(
+            spatial_axes(x), _fixed_sizes(x), map(int, wanted), strict=True
+        ):
             if kept > size:
                 raise Invalid("too-small", f"cannot cut {show(wanted)} out of a smaller input")
             cuts[axis] = ((size - kept) // 2, (size - kept) // 2 + kept)

@@ -97,7 +97,9 @@ class Transpose(Op, op="transpose"):
 
     def infer(self, x: TensorType) -> TensorType:
         order = self._order(x)
-        return replace(x, shape=tuple(x.shape[i] for i in order), axes=tuple(x.axes[i] for i in order))
+        return replace(
+            x, shape=tuple(x.shape[i] for i in order), axes=tuple(x.axes[i] for i in order)
+        )
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return call(f"{x}.permute", 0, *(axis + 1 for axis in self._order(x.type)))
@@ -122,7 +124,11 @@ class Slice(Op, op="slice"):
 
     def infer(self, x: TensorType) -> TensorType:
         axis = x.axis(self.axis)
-        if isinstance(x.shape[axis], Free) and self.start >= 0 > (self.stop or -1) and self.stop != 0:
+        if (
+            isinstance(x.shape[axis], Free)
+            and self.start >= 0 > (self.stop or -1)
+            and self.stop != 0
+        ):
             cut = (self.stop or 0) - self.start
             return x.resized(axis, affine(x.shape[axis], plus=cut + self.step - 1, over=self.step))
         size = x.fixed(axis)
@@ -188,7 +194,9 @@ class Fold(Op, op="fold", hidden=True):
     def infer(self, x: TensorType) -> TensorType:
         axis = x.axis(self.axis)
         if x.axes[axis] == CHANNELS:
-            raise Invalid("bad-axis", "`map` cannot run along the channels", "rename it in a `reshape`")
+            raise Invalid(
+                "bad-axis", "`map` cannot run along the channels", "rename it in a `reshape`"
+            )
         return replace(x.without(axis), folded=(*x.folded, (x.axes[axis], x.shape[axis])))
 
     def torch(self, code: TorchWriter, x: Operand) -> str:

@@ -3,4 +3,11 @@
 from .analysis import free_minimums, function_hash, multiply_adds, parameter_count, weights_of
 from .inline import inline
 
-__all__ = ["free_minimums", "function_hash", "inline", "multiply_adds", "parameter_count", "weights_of"]
+__all__ = [
+    "free_minimums",
+    "function_hash",
+    "inline",
+    "multiply_adds",
+    "parameter_count",
+    "weights_of",
+]

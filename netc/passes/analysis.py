@@ -58,6 +58,8 @@ def function_hash(flat: Graph) -> str:
         inputs = [(known[value], value.type.towers) for value in node.inputs]
         for port, value in enumerate(node.outputs):
             known[value] = digest(node.op.op, options, weights, inputs, port)
-    read = {known[v] for node in flat.nodes for v in node.inputs if not getattr(node.op, "inert", 0)}
+    read = {
+        known[v] for node in flat.nodes for v in node.inputs if not getattr(node.op, "inert", 0)
+    }
     ends = {known[value] for node in flat.nodes for value in node.outputs} - read
     return digest(sorted(ends))[:16]

@@ -21,7 +21,9 @@ def inline(graph: Graph) -> Graph:
             inputs = [values[value] for value in node.inputs]
             if isinstance(node.op, Call):
                 path = join(layer, node.module if node.op.kind == "block" else node.layer)
-                outputs = visit(node.op.graph, inputs, path, join(module, node.module), new or node.new)
+                outputs = visit(
+                    node.op.graph, inputs, path, join(module, node.module), new or node.new
+                )
             else:
                 outputs = [Value(v.name and join(layer, v.name), v.type) for v in node.outputs]
                 weights = {

@@ -172,7 +172,9 @@ class Bindings:
             scope = scope.outer
         known = [*self.params, *(self.outer.params if self.outer else ())]
         what = "input or layer" if isinstance(node, ast.Attribute) else "param"
-        raise error("unknown-name", f"there is no {what} `{name}`", item.at, hint=nearest(name, known))
+        raise error(
+            "unknown-name", f"there is no {what} `{name}`", item.at, hint=nearest(name, known)
+        )
 
 
 def _property(found: TensorType, name: str, wanted: str, item: Item) -> Any:

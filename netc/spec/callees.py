@@ -31,10 +31,16 @@ def _add_call(body: Body, use: Use, call: Call, inputs: Sequence[Value], module:
 
     folded = {value.type.folded for value in inputs}
     if len(folded) > 1:
-        raise error("bad-axis", "some inputs are inside a `map`, and some are outside it", use.place.at)
-    types = [replace(_retyped(v.type, outer), folded=inputs[0].type.folded) for v in call.graph.outputs]
+        raise error(
+            "bad-axis", "some inputs are inside a `map`, and some are outside it", use.place.at
+        )
+    types = [
+        replace(_retyped(v.type, outer), folded=inputs[0].type.folded) for v in call.graph.outputs
+    ]
     outputs = tuple(Value("", found) for found in types)
-    body.scope.add(Node(call, tuple(inputs), outputs, use.place.layer, module, position=use.place.at))
+    body.scope.add(
+        Node(call, tuple(inputs), outputs, use.place.layer, module, position=use.place.at)
+    )
     names = [value.name.replace(".", "_") for value in call.graph.outputs]
     return dict(zip(names, outputs, strict=True))
 
@@ -54,7 +60,9 @@ def _only_from_the_top(name: str, body: Body, use: Use) -> None:
 
 
 class Block:
-    def __init__(self, kind: Literal["block", "module"], name: str, item: Item, top: Bindings) -> None:
+    def __init__(
+        self, kind: Literal["block", "module"], name: str, item: Item, top: Bindings
+    ) -> None:
         if isinstance(item.value, list):
             item = replace(item, value={"layers": item})
         keys = ["inputs", "defaults", "init", "layers", "outputs", *["params"] * (kind == "block")]
@@ -64,8 +72,12 @@ class Block:
         self.kind, self.name, self.item, self.top = kind, name, item, top
         self.params = item.section("params")
         self.input_items = (item.get("inputs") or Item("input", item.at)).several()
-        self.inputs = [check_name(i.text("an input"), i.at, "an input", False) for i in self.input_items]
-        self.widths = ["in_channels"] if len(self.inputs) == 1 else [f"{n}_channels" for n in self.inputs]
+        self.inputs = [
+            check_name(i.text("an input"), i.at, "an input", False) for i in self.input_items
+        ]
+        self.widths = (
+            ["in_channels"] if len(self.inputs) == 1 else [f"{n}_channels" for n in self.inputs]
+        )
         for param, default in self.params.items():
             check_name(param, default.key_at or default.at, "a param", attribute=False)
             if param in (*LAYER_KEYS[:-3], *self.widths):
@@ -83,7 +95,10 @@ class Block:
         with body.collecting():  # without its inputs, its layers' options are still checked
             found = use.inputs(self.inputs)
             _check_count(self.name, self.inputs, found, use)
-            inputs = [v if v.type.dtype == "int64" else body.scope.prepared(v, use.place.at) for v in found]
+            inputs = [
+                v if v.type.dtype == "int64" else body.scope.prepared(v, use.place.at)
+                for v in found
+            ]
         if self.kind == "block":
             call = self._instantiate(body, use, inputs)
             return _add_call(body, use, call, inputs or [], use.place.module)
@@ -94,7 +109,9 @@ class Block:
         for own, given in zip(self._shared.graph.inputs, inputs, strict=True):
             if _form(own.type) != _form(given.type):
                 label = f"{given.name} is {given.type}, and the first call took {own.type}"
-                message = f"every call of the module `{self.name}` needs inputs of one shape and kind"
+                message = (
+                    f"every call of the module `{self.name}` needs inputs of one shape and kind"
+                )
                 raise error("shape-mismatch", message, use.place.at, label)
         return _add_call(body, use, self._shared, inputs, self.name)
 
@@ -120,11 +137,15 @@ class Block:
 
                 found = replace(_retyped(found, inner), folded=())
             scope.add_input(name, found, item.at)
-        bindings = Bindings(self.params, self.top, scope.type_of, {k: untraced(v) for k, v in given.items()})
+        bindings = Bindings(
+            self.params, self.top, scope.type_of, {k: untraced(v) for k, v in given.items()}
+        )
         place = use.place.at
         used = f"line {place.line}" if place.source == self.item.at.source else str(place)
         within = (*body.within, f", in {self.kind} `{self.name}` used at {used}")
-        inner_body = Body(body.context, scope, bindings, {}, use.starts, within, body.repeats, self.inputs[0])
+        inner_body = Body(
+            body.context, scope, bindings, {}, use.starts, within, body.repeats, self.inputs[0]
+        )
         errors = body.context.report.errors
         self._running = True
         outputs: list[Value] = []
@@ -136,7 +157,9 @@ class Block:
             inner_body.run(self.item.value["layers"])
             outputs = read_outputs(self.item.get("outputs"), inner_body)
             # A default that follows from other params is passed as its value.
-            arguments |= {n: given[n] if n in given else untraced(bindings.param(n)) for n in self.params}
+            arguments |= {
+                n: given[n] if n in given else untraced(bindings.param(n)) for n in self.params
+            }
         self._running = False
         if inputs is None or errors != body.context.report.errors or not outputs:
             raise Poisoned

@@ -104,7 +104,9 @@ class Compiler:
                     check_name(name, at, f"a {kind}", attribute=False)
                     check_name(name, at, f"a {kind}", attribute=kind == "module")
                     if name in (*self.context.callees, *SPECIAL_OPS, "self"):
-                        raise error("duplicate-name", f"`{name}` already has a meaning as a layer", at)
+                        raise error(
+                            "duplicate-name", f"`{name}` already has a meaning as a layer", at
+                        )
                     if kind == "module" and item.get("spec"):
                         callee = self._other_spec(name, item)
                     else:
@@ -136,16 +138,24 @@ class Compiler:
     def _likely_sources(self) -> list[str]:
         """The inputs that are not answers, as far as can be told before the layers are read."""
         layers, train = self._item("layers"), self._item("train")
-        predicted = {found.plain() for item in layers.walk() if (found := item.get("predicts")) and found.written}
+        predicted = {
+            found.plain()
+            for item in layers.walk()
+            if (found := item.get("predicts")) and found.written
+        }
         losses = [str(loss.plain()) for item in train.walk() if (loss := item.get("loss"))]
-        classes = {name for name, found in self.inputs.items() if found.record["kind"] in ("class", "mask")}
+        classes = {
+            name for name, found in self.inputs.items() if found.record["kind"] in ("class", "mask")
+        }
         names = list(self.document.section("inputs"))
         for answers in (predicted, classes, set(re.findall(r"\w+", " ".join(losses)))):
             names = [name for name in names if name not in answers] or names
         return names
 
     def _records(self, sources: Sequence[str]) -> dict[str, Record]:
-        records = {n: {**found.record, "target": n not in sources} for n, found in self.inputs.items()}
+        records = {
+            n: {**found.record, "target": n not in sources} for n, found in self.inputs.items()
+        }
         image = next((record for record in records.values() if record["kind"] == "image"), {})
         for record in records.values():
             if record["kind"] == "mask" and image:  # a mask is framed as its image is
@@ -173,9 +183,13 @@ class Compiler:
         found = fit(list(records.values()), self.data, bool(automatic)) if fit else None
         if found is None:
             for name, key in automatic.items():
-                message = f"`{name}` takes its `{key}` from the data; {ASSUMED_SIZE} is assumed here"
+                message = (
+                    f"`{name}` takes its `{key}` from the data; {ASSUMED_SIZE} is assumed here"
+                )
                 at = (items[name].get(key) or items[name]).at
-                self.report.add(Diagnostic("assumed-size", message, at, hint="pass --data", severity="note"))
+                self.report.add(
+                    Diagnostic("assumed-size", message, at, hint="pass --data", severity="note")
+                )
             return None
         document = self.document
         for record in found:
@@ -183,7 +197,9 @@ class Compiler:
                 written = items[name].get(key)
                 at, param = (written or items[name]).at, bare_param(written, params)
                 value = Item.of(record["count" if key == "classes" else key], at)
-                document = override(document, f"params.{param}" if param else f"inputs.{name}.{key}", value, at)
+                document = override(
+                    document, f"params.{param}" if param else f"inputs.{name}.{key}", value, at
+                )
         return document
 
     def network(self, is_module: bool = False) -> Network:
@@ -198,17 +214,22 @@ class Compiler:
         stages = self._stages(flat)
         name = self.document.value["name"]
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name.text("`name`")):
-            raise name.wrong("`name` names a Python class: use letters, digits and _", code="bad-name")
+            raise name.wrong(
+                "`name` names a Python class: use letters, digits and _", code="bad-name"
+            )
         if self.report.errors or not outputs:
             raise Poisoned
         outputs = [self.readings.finished(value, self.document.at) for value in outputs]
-        reader = EntryReader(body, self.readings, self.inputs, self.as_callee("self", "self", outputs))
+        reader = EntryReader(
+            body, self.readings, self.inputs, self.as_callee("self", "self", outputs)
+        )
         named = self.document.section("entries") or {"model": Item({}, self.document.at)}
         drafts = [reader.read(key, item, outputs) for key, item in named.items()]
         graph = self.scope.graph(name.value, outputs)
         fields = self._records([value.name for value in graph.slice(outputs).inputs])
         entries = tuple(
-            Entry(draft.name, draft.graph, {**fields, **draft.records}, draft.predicts) for draft in drafts
+            Entry(draft.name, draft.graph, {**fields, **draft.records}, draft.predicts)
+            for draft in drafts
         )
         if not is_module:
             self._warn_of_unused(graph, entries, stages)
@@ -229,7 +250,14 @@ class Compiler:
 
     def _layers(self) -> Body:
         sources = self._likely_sources()
-        body = Body(self.context, self.scope, self.bindings, {}, {}, above=sources[0] if len(sources) == 1 else None)
+        body = Body(
+            self.context,
+            self.scope,
+            self.bindings,
+            {},
+            {},
+            above=sources[0] if len(sources) == 1 else None,
+        )
         with self.report.collecting():
             if towers := self.document.get("towers"):
                 count = self.bindings.bind(towers).value
@@ -270,7 +298,9 @@ class Compiler:
                     stages += [stage] if stage else []
         return stages
 
-    def _warn_of_unused(self, graph: Graph, entries: Sequence[Entry], stages: Sequence[Stage]) -> None:
+    def _warn_of_unused(
+        self, graph: Graph, entries: Sequence[Entry], stages: Sequence[Stage]
+    ) -> None:
         wanted = [*graph.outputs, *(v for entry in entries for v in entry.graph.outputs)]
         wanted += [value for stage in stages for value in stage.objective.graph.inputs]
         used = set(graph.slice(wanted).nodes)
@@ -278,4 +308,8 @@ class Compiler:
             if node not in used and node.outputs[0].name and not node.skipped:
                 message = f"no output or loss reads `{node.layer}`"
                 hint = "check the `from` of the layers below it"
-                self.report.add(Diagnostic("unused-layer", message, node.position, hint=hint, severity="warning"))
+                self.report.add(
+                    Diagnostic(
+                        "unused-layer", message, node.position, hint=hint, severity="warning"
+                    )
+                )

@@ -132,7 +132,9 @@ class _Reader:
             if isinstance(event, yaml.NodeEvent):
                 item = self.item(event, 0)
                 if found is not None and item.value is not None:
-                    raise error("yaml", "a spec is one YAML document, and this is a second", item.at)
+                    raise error(
+                        "yaml", "a spec is one YAML document, and this is a second", item.at
+                    )
                 found = found or item
         return found or Item(None, Position(self.source, 1, 1))
 
@@ -225,7 +227,9 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
         elif any(re.search(r"\{.*\w\[", line) for line in around):
             hints = ["inside { }, put quotes around a value that holds [ ]"]
         elif (start := failure.context_mark) and start.line + 1 < at.line:
-            hints.append(f"check the indentation and brackets of what starts at line {start.line + 1}")
+            hints.append(
+                f"check the indentation and brackets of what starts at line {start.line + 1}"
+            )
         message = f"this is not valid YAML: {failure.problem}"
         raise error("yaml", message, at, hint=next(filter(None, hints), None)) from None
     except yaml.YAMLError as failure:
@@ -266,5 +270,10 @@ _Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
 
 def dump(value: Any) -> str:
     return yaml.dump(
-        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+        value,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
     )

@@ -109,9 +109,13 @@ class Body:
         if kind is None:
             layers = [name for name, op in REGISTRY.items() if not op.training_only]
             hint = nearest(layer.op, [*layers, *SPECIAL_OPS, *self.context.callees], SYNONYMS)
-            raise error("unknown-op", f"there is no op, block or module `{layer.op}`", layer.at, hint=hint)
+            raise error(
+                "unknown-op", f"there is no op, block or module `{layer.op}`", layer.at, hint=hint
+            )
         if kind.training_only:
-            raise error("unknown-op", f"`{layer.op}` is a loss or a metric: it goes under `train`", layer.at)
+            raise error(
+                "unknown-op", f"`{layer.op}` is a loss or a metric: it goes under `train`", layer.at
+            )
         return kind
 
     def _options(self, layer: Layer, own_keys: Sequence[str]) -> Item:
@@ -144,7 +148,9 @@ class Body:
             check_keys(options, f"`{layer.op}`", [*own_keys, *LAYER_KEYS])
             first = self._inputs(options.get("from"), above, layer, ())[0]
             passed = Value(layer.name, first.type)
-            skipped = Node(Identity(), (first,), (passed,), layer.name, when=condition, skipped=True)
+            skipped = Node(
+                Identity(), (first,), (passed,), layer.name, when=condition, skipped=True
+            )
             self.scope.add(replace(skipped, position=layer.at))
             self.scope.values[layer.name] = passed
             return
@@ -171,7 +177,9 @@ class Body:
         if is_expression(when):
             value, source = self.bindings.evaluate(when, parse_expression(when, when.value))
         if not isinstance(value, bool):
-            raise when.wrong("`when` must be true or false", "write it as `$stride != 1`, for example")
+            raise when.wrong(
+                "`when` must be true or false", "write it as `$stride != 1`, for example"
+            )
         return value, source if "$" in source else None
 
     def _inputs(
@@ -187,7 +195,9 @@ class Body:
         items = given.several()
         if isinstance(given.value, dict):
             if names and given.value.keys() != set(names):
-                raise given.wrong(f"`{layer.op}` takes the inputs {show(tuple(names))}", code="bad-inputs")
+                raise given.wrong(
+                    f"`{layer.op}` takes the inputs {show(tuple(names))}", code="bad-inputs"
+                )
             items = [given.value[name] for name in names or given.value]
         if not items:
             raise given.wrong("`from` names nothing", code="bad-inputs")
@@ -208,11 +218,16 @@ class Body:
         at = (repeat or each or options).at
         if len(counts) != 1 or min(counts) < 1:
             hint = "the lists need one length; with `repeat`, a shorter one repeats its last value"
-            raise error("bad-option", "`each` and `repeat` must give one count, of 1 or more", at, hint=hint)
+            raise error(
+                "bad-option", "`each` and `repeat` must give one count, of 1 or more", at, hint=hint
+            )
         if min(counts) * self.repeats > MOST_LAYERS:
             raise error("too-large", f"a network can have at most {MOST_LAYERS:,} layers", at)
         return [
-            {key: replace(item.value[min(i, len(item.value) - 1)], key_at=item.key_at) for key, item in lists.items()}
+            {
+                key: replace(item.value[min(i, len(item.value) - 1)], key_at=item.key_at)
+                for key, item in lists.items()
+            }
             for i in range(min(counts))
         ]
 
@@ -234,12 +249,19 @@ class Body:
             for index, variation in enumerate(variations or [{}]):
                 self.context.size += 1
                 if self.context.size > 2 * MOST_LAYERS:
-                    raise error("too-large", f"a network can have at most {MOST_LAYERS:,} layers", layer.at)
-                given = {k: v if k in _UNBOUND else self.bindings.bind(v) for k, v in options.value.items()}
+                    raise error(
+                        "too-large", f"a network can have at most {MOST_LAYERS:,} layers", layer.at
+                    )
+                given = {
+                    k: v if k in _UNBOUND else self.bindings.bind(v)
+                    for k, v in options.value.items()
+                }
                 given |= variation
                 own = {k: v for k, v in given.items() if k in own_keys or k not in LAYER_KEYS}
                 common = replace(options, value={k: v for k, v in given.items() if k not in own})
-                here = replace(place, module=join(place.module, str(index))) if variations else place
+                here = (
+                    replace(place, module=join(place.module, str(index))) if variations else place
+                )
                 starts = {**self.starts, **read_starts(common.get("init"))}
                 use = Use(here, replace(options, value=own), inputs, starts)
                 results = self._use(layer, use, common)
@@ -268,8 +290,12 @@ class Body:
             results = {"": self._expr(use) if layer.op == "expr" else self._map(use)}
         for op in after:
             if len(results) > 1:
-                raise error("bad-option", "`act` and `dropout` need a layer with one result", layer.at)
-            results = {"": self.scope.apply(op, [*results.values()], self.scope.helper(use.place, op))[0]}
+                raise error(
+                    "bad-option", "`act` and `dropout` need a layer with one result", layer.at
+                )
+            results = {
+                "": self.scope.apply(op, [*results.values()], self.scope.helper(use.place, op))[0]
+            }
         return results
 
     def _after(self, common: Item) -> list[Op]:
@@ -302,7 +328,9 @@ class Body:
         if weight and weight.start == ZEROS and not tie:
             message = f"all weights of `{layer.name}` start at 0"
             hint = "units that start alike get the same gradients, and a hidden layer never learns"
-            self.context.report.add(Diagnostic("zero-weights", message, layer.at, hint=hint, severity="warning"))
+            self.context.report.add(
+                Diagnostic("zero-weights", message, layer.at, hint=hint, severity="warning")
+            )
         return dict(zip(op.ports() or [""], outputs, strict=True))
 
     def _tie(self, tie: Item) -> None:
@@ -333,7 +361,9 @@ class Body:
             own = use.inputs(())[0]
             if self.scope.values.get("x", own) is not own:
                 message = "`x` could be this layer's input, or the layer or input named `x`"
-                raise formula.wrong(message, "add `from: x`, or use the other layer's name", "bad-expression")
+                raise formula.wrong(
+                    message, "add `from: x`, or use the other layer's name", "bad-expression"
+                )
             return own
 
         value = Formula(formula, self.scope, self.bindings, use.place, read).lower()
@@ -350,13 +380,17 @@ class Body:
         self.run(use.options.value["layers"])
         last, first = self.scope.read(self.above, place.at), self.scope.read(name, place.at)
         if last.type.folded != first.type.folded:
-            raise error("bad-axis", "the last layer of a `map` must follow from its input", place.at)
+            raise error(
+                "bad-axis", "the last layer of a `map` must follow from its input", place.at
+            )
         return self.scope.apply(Unfold(), [last, self.scope.producers[first].inputs[0]], place)[0]
 
     def _name_results(self, name: str, results: Results) -> None:
         """Give the last node's outputs the layer's name."""
         node = self.scope.nodes[-1]
-        names = {value: join(name, port if len(results) > 1 else "") for port, value in results.items()}
+        names = {
+            value: join(name, port if len(results) > 1 else "") for port, value in results.items()
+        }
         outputs = tuple(Value(names.get(value, ""), value.type) for value in node.outputs)
         self.scope.rewrite(len(self.scope.nodes) - 1, outputs=outputs)
         self.scope.values.update({value.name: value for value in outputs} | {name: outputs[0]})

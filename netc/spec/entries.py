@@ -42,7 +42,9 @@ class EntryReader:
         at = item.key_at or item.at
         check_name(check_name(name, at, "an entry", attribute=False), at, "an entry")
         own_layers = item.get("layers")
-        check_keys(item, f"the entry `{name}`", ["outputs", "layers", "inputs" if own_layers else "from"])
+        check_keys(
+            item, f"the entry `{name}`", ["outputs", "layers", "inputs" if own_layers else "from"]
+        )
         if item.key_at and (name in self.main.scope.values or name in self.main.context.callees):
             raise error("duplicate-name", f"an entry and a layer are both named `{name}`", at)
         if own_layers:
@@ -56,11 +58,21 @@ class EntryReader:
         cuts = [value for value in given if value not in scope.inputs]
         for value in cuts:
             derived = any(isinstance(size, Free) and size.steps for size in value.type.shape)
-            if start and (value not in graph.inputs or value in outputs or derived or value.type.folded or value.type.pending):
+            if start and (
+                value not in graph.inputs
+                or value in outputs
+                or derived
+                or value.type.folded
+                or value.type.pending
+            ):
                 hint = "it must be a layer that the outputs are computed from, with plain sizes"
                 raise start.wrong(f"the entry cannot start at `{value.name}`", hint)
         records = {
-            v.name: {"kind": "tensor", "name": v.name, "shape": [n if isinstance(n, int) else str(n) for n in v.type.shape]}
+            v.name: {
+                "kind": "tensor",
+                "name": v.name,
+                "shape": [n if isinstance(n, int) else str(n) for n in v.type.shape],
+            }
             for v in cuts
         }
         return Draft(name, graph, records, self.predicts(self.readings, outputs))
@@ -69,13 +81,20 @@ class EntryReader:
         scope, report = Scope(prefix=f"{name}_"), self.main.context.report
         errors = report.errors
         declared = {
-            key: declare(check_name(key, inner.at, "an input", False), inner, self.main.bindings, self.inputs)
+            key: declare(
+                check_name(key, inner.at, "an input", False), inner, self.main.bindings, self.inputs
+            )
             for key, inner in item.section("inputs").items()
         }
         for key, found in ({**self.inputs, **declared}).items():
             scope.add_input(key, found.type, found.item.at)
-        first = list(declared) or [v.name for v in self.main.scope.graph("", ()).slice(self.main.scope.nodes[-1].outputs).inputs]
-        context = replace(self.main.context, callees={**self.main.context.callees, "self": self.network})
+        first = list(declared) or [
+            v.name
+            for v in self.main.scope.graph("", ()).slice(self.main.scope.nodes[-1].outputs).inputs
+        ]
+        context = replace(
+            self.main.context, callees={**self.main.context.callees, "self": self.network}
+        )
         bindings = Bindings({}, self.main.bindings, scope.type_of)
         body = Body(context, scope, bindings, {}, {}, above=first[0] if len(first) == 1 else None)
         body.run(item.value["layers"])

@@ -79,7 +79,11 @@ class Formula:
     def _value(self, node: ast.expr) -> Value:
         if self._is_constant(node):
             number, _ = self.bindings.evaluate(self.item, node)
-            if isinstance(number, bool) or not isinstance(number, int | float) or abs(number) > 3e38:
+            if (
+                isinstance(number, bool)
+                or not isinstance(number, int | float)
+                or abs(number) > 3e38
+            ):
                 raise self._wrong(f"{number!r} is not a number that float32 can hold")
             return self._apply(Constant(value=0).model_copy(update={"value": number}), [])
         match node:

@@ -44,12 +44,16 @@ class ImageInput(Input):
     def _consistent(self) -> Self:
         for name, value in (("mean", self.mean), ("std", self.std)):
             if isinstance(value, tuple) and len(value) != self.shape[0]:
-                raise ValueError(f"`{name}` needs one number, or one for each of {self.shape[0]} channels")
+                raise ValueError(
+                    f"`{name}` needs one number, or one for each of {self.shape[0]} channels"
+                )
         mean, std = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
         if max(std) < 1 and max(mean) <= 1:
             raise ValueError("`mean` and `std` are in units of 0..255; multiply these by 255")
         if self.resize and self.resize < min(self.shape[1:]):
-            raise ValueError("`resize` is the short side before the crop, so at least that of `shape`")
+            raise ValueError(
+                "`resize` is the short side before the crop, so at least that of `shape`"
+            )
         return self
 
     def tensor_type(self) -> TensorType:
@@ -94,7 +98,9 @@ class ClassInput(Input):
 
 
 class TensorInput(Input):
-    shape: Annotated[tuple[Count | AxisName, ...], Field(min_length=1, max_length=6)] | Literal["auto"] = "auto"
+    shape: (
+        Annotated[tuple[Count | AxisName, ...], Field(min_length=1, max_length=6)] | Literal["auto"]
+    ) = "auto"
     axes: tuple[AxisName, ...] | None = None
     scale: Literal["standard"] | None = None
 
@@ -103,10 +109,15 @@ class TensorInput(Input):
         shape = tuple(Free(size) if isinstance(size, str) else size for size in written)
         axes = named_axes(shape, self.axes)
         if self.axes is None:  # a free axis goes by its own name
-            own = [n if isinstance(n, str) and a != CHANNELS else a for n, a in zip(written, axes, strict=True)]
+            own = [
+                n if isinstance(n, str) and a != CHANNELS else a
+                for n, a in zip(written, axes, strict=True)
+            ]
             axes = tuple(own) if len(set(own)) == len(own) else axes
         if "N" in written:
-            raise Invalid("bad-axis", "`N` is the batch axis, which is never written", "leave it out")
+            raise Invalid(
+                "bad-axis", "`N` is the batch axis, which is never written", "leave it out"
+            )
         result = TensorType(shape, axes)
         if self.scale:
             result.fixed(result.channel_axis)
@@ -169,7 +180,9 @@ def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declar
     item = item.updated(bound)
     if like := item.get("like"):
         if (wanted := like.text("`like`")) not in others:
-            raise like.wrong(f"there is no input `{wanted}`", nearest(wanted, others), "unknown-name")
+            raise like.wrong(
+                f"there is no input `{wanted}`", nearest(wanted, others), "unknown-name"
+            )
         model = others[wanted].item.updated({"scale": None})  # the module scales for itself
         item = replace(item, value=model.updated({**item.value, "like": None}).value)
     kind, options = choose(item, what, KINDS)
@@ -201,7 +214,9 @@ class Split(Options):
 class Data(Options):
     source: str | None = None
     rows: Annotated[tuple[dict[str, Any], ...], Field(min_length=1)] | None = None
-    bind: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    bind: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
 

@@ -56,7 +56,9 @@ def read_layer(item: Item) -> Layer:
 
 def name_layers(layers: list[Layer], counts: Counter[str] | None = None) -> list[Layer]:
     """An unnamed layer is its op and a count: the second `dense` is `dense2`."""
-    written = [item.text("`name`") if (item := layer.options.get("name")) else "" for layer in layers]
+    written = [
+        item.text("`name`") if (item := layer.options.get("name")) else "" for layer in layers
+    ]
     taken, counts = set(written), Counter() if counts is None else counts
     named = []
     for layer, name in zip(layers, written, strict=True):

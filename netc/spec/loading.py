@@ -36,12 +36,16 @@ def merge(base: Item | None, change: Item, key: str = "") -> Item:
     if old_type and new_type and old_type.value != new_type.value:
         return change
     changes = {name: merge(base.get(name), item, name) for name, item in change.value.items()}
-    return base.updated({n: None if i.value is None and key != "keep" else i for n, i in changes.items()})
+    return base.updated(
+        {n: None if i.value is None and key != "keep" else i for n, i in changes.items()}
+    )
 
 
 def _spelled_out(layer: Layer) -> Layer:
     """With its name written, and its main argument under its key where the op is known."""
-    changes: dict[str, Item | None] = {"name": layer.options.get("name") or Item(layer.name, layer.at)}
+    changes: dict[str, Item | None] = {
+        "name": layer.options.get("name") or Item(layer.name, layer.at)
+    }
     if (main := layer.options.get(MAIN)) and (op := find(layer.op)) and op.main:
         changes |= {MAIN: None, op.main: main}
     return replace(layer, options=layer.options.updated(changes))
@@ -72,7 +76,9 @@ def _merge_layers(base: Item, change: Item) -> Item:
     return replace(base, value=[layer.to_item() for layer in layers])
 
 
-def _assign(item: Item | None, keys: list[str], value: Item, at: Position, parent: str = "") -> Item:
+def _assign(
+    item: Item | None, keys: list[str], value: Item, at: Position, parent: str = ""
+) -> Item:
     if not keys:
         return replace(value, key_at=at)
     key, *rest = keys
@@ -90,7 +96,9 @@ def _assign(item: Item | None, keys: list[str], value: Item, at: Position, paren
         elif key.isdecimal() and int(key) < len(items):
             items[int(key)] = _assign(items[int(key)], rest, value, at)
         else:
-            raise error("unknown-name", f"`{parent}` is a list, with items 0 to {len(items) - 1}", at)
+            raise error(
+                "unknown-name", f"`{parent}` is a list, with items 0 to {len(items) - 1}", at
+            )
         return replace(item, value=items)
     if item is None or not isinstance(item.value, dict):  # `optimizer: sgd` is `{type: sgd}`
         typed = item is not None and parent in ("optimizer", "schedule")
@@ -175,13 +183,17 @@ class Loader:
             for name, block in other.section("blocks").items():
                 first = imported["blocks"].setdefault(name, block)
                 if first.plain() != block.plain() and name not in document.section("blocks"):
-                    raise item.wrong(f"two imports define the block `{name}`", code="duplicate-name")
+                    raise item.wrong(
+                        f"two imports define the block `{name}`", code="duplicate-name"
+                    )
             imported["params"] |= other.section("params")
         if parent := document.get("extends"):
             base = self._read(parent.path("`extends`"), parent.at)
             document = merge(base, document)
         sections = {
-            key: Item(found | document.section(key), document.at) for key, found in imported.items() if found
+            key: Item(found | document.section(key), document.at)
+            for key, found in imported.items()
+            if found
         }
         self._open.pop()
         return document.updated({"extends": None, "imports": None, **sections})
@@ -239,7 +251,9 @@ def _with_class_names(item: Item, params: Bindings) -> Item:
     origin = classes and params.origin(classes)
     if not classes or not origin or not str(origin.value).endswith(".txt"):
         if origin and isinstance(origin.value, list):  # names keep their spelling: 007, true
-            return item.updated({"classes": Item.of([n.text("a class") for n in origin.value], origin.at)})
+            return item.updated(
+                {"classes": Item.of([n.text("a class") for n in origin.value], origin.at)}
+            )
         return item
     lines = read_text(origin.path("`classes`"), classes.at).splitlines()
     return item.updated({"classes": Item.of([n.strip() for n in lines if n.strip()], classes.at)})

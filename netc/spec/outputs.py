@@ -42,7 +42,9 @@ class Readings:
         target, found = inputs[name], value.type
         wanted = target.type
         if wanted.dtype == "uint8" or (wanted.classes and wanted.pending is None):
-            raise item.wrong("`predicts` names an input of type `class` or `tensor`", code="bad-type")
+            raise item.wrong(
+                "`predicts` names an input of type `class` or `tensor`", code="bad-type"
+            )
         label, hint = f"{value.name} is {found}, {name} is {wanted}", None
         fits = found.shape == wanted.shape
         if wanted.classes:
@@ -52,7 +54,9 @@ class Readings:
             fits = CHANNELS in found.axes and found.shape[found.channel_axis] in units
             fits = fits and found.without(found.channel_axis).shape == wanted.shape
         if not fits or found.folded:
-            raise error("shape-mismatch", f"`{value.name}` cannot predict `{name}`", item.at, label, hint)
+            raise error(
+                "shape-mismatch", f"`{value.name}` cannot predict `{name}`", item.at, label, hint
+            )
         if found.labels and found.labels != wanted.labels:
             hint = f"declare `{name}` as `{{like: MODULE.INPUT}}`, to take the module's classes"
             message = f"`{value.name}` scores other classes than those of `{name}`"

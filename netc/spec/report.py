@@ -74,7 +74,9 @@ class Report:
 
 def unknown_key(key: str, item: Item, what: str, known: Iterable[str]) -> Diagnostic:
     hint = spelling_hint(key) or nearest(key, known, SYNONYMS)
-    return Diagnostic("unknown-key", f"{what} has no key `{key}`", item.key_at or item.at, hint=hint)
+    return Diagnostic(
+        "unknown-key", f"{what} has no key `{key}`", item.key_at or item.at, hint=hint
+    )
 
 
 def check_keys(item: Item, what: str, known: Iterable[str]) -> None:

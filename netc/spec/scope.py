@@ -115,9 +115,19 @@ class Scope:
         """Check an op against its inputs, and add its node. `names` are those of its results."""
         fewest, most = op.arity
         if not fewest <= len(given) <= (most or len(given)):
-            wanted = f"{fewest} or more inputs" if most is None else f"{fewest} input{'s' * (fewest > 1)}"
-            hint = "name them, as in `from: [a, b]`" if fewest > 1 else "`concat` or `add` joins several"
-            raise error("bad-inputs", f"`{op.op}` takes {wanted}, not {len(given)}", place.at, hint=hint)
+            wanted = (
+                f"{fewest} or more inputs"
+                if most is None
+                else f"{fewest} input{'s' * (fewest > 1)}"
+            )
+            hint = (
+                "name them, as in `from: [a, b]`"
+                if fewest > 1
+                else "`concat` or `add` joins several"
+            )
+            raise error(
+                "bad-inputs", f"`{op.op}` takes {wanted}, not {len(given)}", place.at, hint=hint
+            )
         try:
             inputs = [
                 value if op.reads_raw(index, value.type) else self.prepared(value, place.at)
@@ -130,7 +140,9 @@ class Scope:
             results = found if isinstance(found, tuple) else (found,)
             weights = op.weights(*types)
             if max(part.size for part in (*results, *weights.values())) > _MOST_VALUES:
-                raise Invalid("too-wide", "this needs a tensor of more than a million million values")
+                raise Invalid(
+                    "too-wide", "this needs a tensor of more than a million million values"
+                )
         except Invalid as failure:
             label = ", ".join(f"{self.describe(v)} is {v.type}" for v in given if v.type.batched)
             hint = failure.hint or self._mismatch_hint(given, failure)
@@ -138,7 +150,9 @@ class Scope:
         outputs = tuple(Value(names[i] if names else "", x) for i, x in enumerate(results))
         if starts and op.initialisable:
             weights = with_starts(weights, starts)
-        node = Node(op, tuple(inputs), outputs, place.layer, place.module, weights, position=place.at)
+        node = Node(
+            op, tuple(inputs), outputs, place.layer, place.module, weights, position=place.at
+        )
         return self.add(node)
 
     def rewrite(self, start: int, **changes: Any) -> None:
@@ -150,7 +164,9 @@ class Scope:
 
     def describe(self, value: Value) -> str:
         node = self.producers.get(value)
-        return value.name or (f"`{node.op.op}`'s result" if node and isinstance(node.op, Op) else "it")
+        return value.name or (
+            f"`{node.op.op}`'s result" if node and isinstance(node.op, Op) else "it"
+        )
 
     def _mismatch_hint(self, given: Sequence[Value], failure: Invalid) -> str | None:
         """Name the layer at which one branch came to differ from the other."""
@@ -160,11 +176,15 @@ class Scope:
             return "give them the same axes first, with `flatten` or `reshape`"
 
         def extent(value: Value) -> tuple[Any, ...]:
-            return tuple(n for n, axis in zip(value.type.shape, value.type.axes, strict=True) if axis != "C")
+            return tuple(
+                n for n, axis in zip(value.type.shape, value.type.axes, strict=True) if axis != "C"
+            )
 
         if len(set(map(extent, given))) == 1:
             return "only the channels differ; a 1x1 conv or a dense layer changes their number"
-        value = min(given, key=lambda v: v.type.size // (v.type.channels if "C" in v.type.axes else 1))
+        value = min(
+            given, key=lambda v: v.type.size // (v.type.channels if "C" in v.type.axes else 1)
+        )
         while (node := self.producers.get(value)) and node.inputs and node.position:
             if extent(node.inputs[0]) != extent(value):
                 where = f"`{node.layer}` (line {node.position.line})"

@@ -129,7 +129,9 @@ class Settings(Options):
     accumulate: Count = 1
     clip: Positive | None = None
     label_smoothing: Share = 0.0
-    class_weights: Literal["balanced"] | tuple[NotNegative, ...] | dict[str, NotNegative] | None = None
+    class_weights: Literal["balanced"] | tuple[NotNegative, ...] | dict[str, NotNegative] | None = (
+        None
+    )
     lr_scale: dict[str, NotNegative] = Field(default_factory=dict)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: Amount = 0

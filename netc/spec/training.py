@@ -7,9 +7,9 @@ from typing import Any
 from netc.diagnostics import Position, error, nearest
 from netc.ir import CHANNELS, Graph, Op, Options, TensorType, Value
 from netc.ir.network import Objective, Stage
+from netc.ops.arithmetic import Reduce
 from netc.ops.losses import Accuracy, Bce, CrossEntropy, Dice, Huber, Mae, Measure, Mse
 from netc.ops.normalisation import BatchNorm
-from netc.ops.arithmetic import Reduce
 from netc.passes import multiply_adds
 
 from . import train_schema as schema
@@ -39,7 +39,14 @@ class _ObjectiveScope(Scope):
 
 
 class ObjectiveBuilder:
-    def __init__(self, readings: Readings, bindings: Bindings, report: Report, item: Item, settings: schema.Settings) -> None:
+    def __init__(
+        self,
+        readings: Readings,
+        bindings: Bindings,
+        report: Report,
+        item: Item,
+        settings: schema.Settings,
+    ) -> None:
         self.readings, self.network, self.bindings = readings, readings.scope, bindings
         self.report, self.item, self.settings = report, item, settings
         self.scope = _ObjectiveScope(values=self.network.values, network=self.network)
@@ -51,15 +58,21 @@ class ObjectiveBuilder:
         losses, metrics = {}, {}
         errors = self.report.errors
         if loss := self.item.get("loss"):
-            for name, item in (loss.value if isinstance(loss.value, dict) else {"loss": loss}).items():
+            for name, item in (
+                loss.value if isinstance(loss.value, dict) else {"loss": loss}
+            ).items():
                 with self.report.collecting():
                     check_name(name, item.key_at or item.at, "a loss", attribute=False)
                     losses[name] = self._formula(name, item)
             if len(losses) > 1 and "loss" in losses:
-                raise loss.wrong("`loss` names the sum of the terms, so no term can", code="bad-name")
+                raise loss.wrong(
+                    "`loss` names the sum of the terms, so no term can", code="bad-name"
+                )
         else:
             losses = self._default_losses()
-        if errors != self.report.errors or (loss and len(losses) < len(loss.value if isinstance(loss.value, dict) else [0])):
+        if errors != self.report.errors or (
+            loss and len(losses) < len(loss.value if isinstance(loss.value, dict) else [0])
+        ):
             raise Poisoned
         if not losses:
             return None
@@ -68,7 +81,9 @@ class ObjectiveBuilder:
             with self.report.collecting():
                 for name, value in self._metrics(item, pairs).items():
                     if name in losses or name in ("loss", *metrics):
-                        raise item.wrong(f"two losses or metrics are named `{name}`", code="duplicate-name")
+                        raise item.wrong(
+                            f"two losses or metrics are named `{name}`", code="duplicate-name"
+                        )
                     metrics[name] = value
         if (weights := self.item.get("class_weights")) and not self.weighted:
             raise weights.wrong("`class_weights` needs a `cross_entropy` or `bce` loss on a class")
@@ -82,7 +97,11 @@ class ObjectiveBuilder:
     def _adjust(self, op: Op, inputs: list[Value]) -> tuple[Op, list[Value]]:
         scores, target = inputs
         at = (self.item.get("class_weights") or self.item).at
-        if target in self.network.inputs and scores in self.network.producers and target.type.dtype != "uint8":
+        if (
+            target in self.network.inputs
+            and scores in self.network.producers
+            and target.type.dtype != "uint8"
+        ):
             self.pairs.append((scores, target))
         if not isinstance(op, CrossEntropy | Bce):
             return op, inputs
@@ -107,7 +126,9 @@ class ObjectiveBuilder:
         def read(name: str) -> Value:
             value = self.network.read(name, item.at)
             if value.type.folded:
-                raise item.wrong(f"`{name}` is inside a `map`; use the map's result", code="bad-axis")
+                raise item.wrong(
+                    f"`{name}` is inside a `map`; use the map's result", code="bad-axis"
+                )
             return value
 
         adjust = self._adjust if adjusted else lambda op, inputs: (op, inputs)
@@ -116,7 +137,11 @@ class ObjectiveBuilder:
             message = "a loss or a metric must give one number for each example"
             hint = "wrap it in mean() or sum()"
             raise error("shape-mismatch", message, item.at, f"this gives {value.type}", hint)
-        return self.scope.apply(Reduce(), [value], place)[0] if value.type.rank or value.name else value
+        return (
+            self.scope.apply(Reduce(), [value], place)[0]
+            if value.type.rank or value.name
+            else value
+        )
 
     def _measure(self, op: Op, inputs: list[Value], name: str, at: Position) -> Value:
         return self.scope.apply(op, inputs, Place(name, at))[0]
@@ -143,14 +168,18 @@ class ObjectiveBuilder:
     def _metrics(self, item: Item, pairs: list[tuple[Value, Value]]) -> dict[str, Value]:
         if isinstance(item.value, dict):
             return {
-                check_name(name, inner.key_at or inner.at, "a metric", False): self._formula(name, inner, False)
+                check_name(name, inner.key_at or inner.at, "a metric", False): self._formula(
+                    name, inner, False
+                )
                 for name, inner in item.value.items()
             }
         name = item.text("a metric")
         top = re.fullmatch(r"top([1-9]\d{0,3})|accuracy", name)
         named: dict[str, Op] = {"mae": Mae(), "mse": Mse(), "huber": Huber(), "dice": Dice()}
         if not top and name not in named:
-            hint = nearest(name, ["top1", "top5", "accuracy", *named]) + "; or write NAME: EXPRESSION"
+            hint = (
+                nearest(name, ["top1", "top5", "accuracy", *named]) + "; or write NAME: EXPRESSION"
+            )
             raise item.wrong(f"there is no metric `{name}`", hint, "unknown-name")
         on_classes = bool(top) or name == "dice"
         fitting = {t: s for s, t in reversed(pairs) if bool(t.type.classes) == on_classes}
@@ -188,10 +217,14 @@ class StageReader:
         settings, record = schema.Settings(), {}
         with self.report.collecting():
             plain = item.updated(dict.fromkeys(schema.STRUCTURED_KEYS))
-            settings = validate(schema.Settings, plain, "`train`", [*schema.STRUCTURED_KEYS, "stages"])
+            settings = validate(
+                schema.Settings, plain, "`train`", [*schema.STRUCTURED_KEYS, "stages"]
+            )
         with self.report.collecting():
             optimizer = item.get("optimizer") or Item("adam", item.at)
-            record["optimizer"] = _setting(choose(optimizer, "`optimizer`", schema.OPTIMIZERS)[1], "lr")
+            record["optimizer"] = _setting(
+                choose(optimizer, "`optimizer`", schema.OPTIMIZERS)[1], "lr"
+            )
         watches: list[tuple[schema.Watch, Item]] = []
         with self.report.collecting():
             if found := item.get("schedule"):
@@ -214,13 +247,19 @@ class StageReader:
         known = ["loss", *objective.losses, *objective.metrics]
         for watch, found in watches:
             if (name := watch.max or watch.min or "loss") not in known:
-                raise found.wrong(f"there is no loss or metric `{name}`", nearest(name, known), "unknown-name")
+                raise found.wrong(
+                    f"there is no loss or metric `{name}`", nearest(name, known), "unknown-name"
+                )
         if errors != self.report.errors:
             raise Poisoned
         return Stage(self._finish(settings, record, builder, flat), objective)
 
     def _finish(
-        self, settings: schema.Settings, structured: dict[str, Any], builder: ObjectiveBuilder, flat: Graph
+        self,
+        settings: schema.Settings,
+        structured: dict[str, Any],
+        builder: ObjectiveBuilder,
+        flat: Graph,
     ) -> dict[str, Any]:
         plain = settings.model_dump(exclude_defaults=True, exclude={"label_smoothing", "seed"})
         record = {"epochs": settings.epochs, "batch": settings.batch, **structured, **plain}
@@ -232,10 +271,17 @@ class StageReader:
         parts = [node.module.split(".") for node in learners]
         paths = dict.fromkeys(".".join(p[:n]) for p in parts for n in range(1, len(p) + 1))
         frozen = freeze.several() if (freeze := self.item.get("freeze")) else []
-        scaled = [Item(key, inner.key_at or inner.at) for key, inner in self.item.section("lr_scale").items()]
+        scaled = [
+            Item(key, inner.key_at or inner.at)
+            for key, inner in self.item.section("lr_scale").items()
+        ]
         for item in (*frozen, *scaled):
             if (name := item.text("a layer")) not in paths:
-                raise item.wrong(f"there is no layer or module `{name}` with weights", nearest(name, paths), "unknown-name")
+                raise item.wrong(
+                    f"there is no layer or module `{name}` with weights",
+                    nearest(name, paths),
+                    "unknown-name",
+                )
         if frozen:
             record["freeze"] = [item.text("a layer") for item in frozen]
         prefixes = tuple(f"{name}." for name in record.get("freeze", ()))
@@ -243,15 +289,22 @@ class StageReader:
         if frozen and not live:
             raise frozen[0].wrong("this freezes every weight, so nothing would be trained")
         for node in live if settings.batch == 1 else ():
-            if isinstance(node.op, BatchNorm) and node.inputs[0].type.size == node.inputs[0].type.channels:
-                raise self.item.value["batch"].wrong(f"`{node.layer}` cannot normalise a batch of one")
+            if (
+                isinstance(node.op, BatchNorm)
+                and node.inputs[0].type.size == node.inputs[0].type.channels
+            ):
+                raise self.item.value["batch"].wrong(
+                    f"`{node.layer}` cannot normalise a batch of one"
+                )
         return record
 
     def _augmentation(self, item: Item) -> tuple[str, dict[str, Any]]:
         layer = read_layer(item)
         if layer.op not in schema.AUGMENTATIONS:
             hint = nearest(layer.op, schema.AUGMENTATIONS)
-            raise error("unknown-name", f"there is no augmentation `{layer.op}`", layer.at, hint=hint)
+            raise error(
+                "unknown-name", f"there is no augmentation `{layer.op}`", layer.at, hint=hint
+            )
         options = validate(schema.AUGMENTATIONS[layer.op], layer.options, f"`{layer.op}`")
         scope = self.readings.scope
         images = [value.type for value in scope.inputs if value.type.dtype == "uint8"]
@@ -277,6 +330,9 @@ def stage_items(train: Item) -> list[Item]:
         for key in {"optimizer", "schedule"} & changes.keys():
             old = base.get(key)
             old = Item({"type": old}, old.at) if old and isinstance(old.value, str) else old
-            changes[key] = merge(old or Item.of({"type": "adam"} if key == "optimizer" else {}, stage.at), changes[key])
+            changes[key] = merge(
+                old or Item.of({"type": "adam"} if key == "optimizer" else {}, stage.at),
+                changes[key],
+            )
         items.append(base.updated(changes))
     return items

@@ -60,7 +60,11 @@ class _ClassTally:
                 "recall": _ratio(right, actual),
                 "f1": _ratio(2 * right, actual + guessed),
             }
-            | ({"iou": _ratio(right, actual + guessed - right)} if isinstance(self.field, Mask) else {})
+            | (
+                {"iou": _ratio(right, actual + guessed - right)}
+                if isinstance(self.field, Mask)
+                else {}
+            )
             for name, right, actual, guessed in zip(
                 self.names, self.right, self.actual, self.guessed, strict=True
             )
@@ -98,7 +102,9 @@ class _NumberTally:
         return Scores(self.field.name, {name: float(v) for name, v in metrics.items()}, [])
 
 
-def _choose(model: Model, source: Source, fields: Sequence[Field], split: str | None) -> tuple[str, Table]:
+def _choose(
+    model: Model, source: Source, fields: Sequence[Field], split: str | None
+) -> tuple[str, Table]:
     """The rows to measure on: by default, ones that training did not see."""
     tables = {name: bind(table, fields)[0] for name, table in source.read().items()}
     holdout = model.contract.holdout

@@ -106,9 +106,17 @@ class Model:
                 raise Error("bad-input", message)
         field = self._contract.field_named(name)
         # An id out of range wraps around on the CPU and reads as zeros on CUDA.
-        limit = field.count if isinstance(field, Class) else field.size if isinstance(field, Text) else 0
+        limit = (
+            field.count
+            if isinstance(field, Class)
+            else field.size
+            if isinstance(field, Text)
+            else 0
+        )
         if limit and (wrong := array[(array < 0) | (array >= limit)]).size:
-            raise Error("bad-input", f"`{name}` has the id {wrong[0]}; ids run from 0 to {limit - 1}")
+            raise Error(
+                "bad-input", f"`{name}` has the id {wrong[0]}; ids run from 0 to {limit - 1}"
+            )
         return array
 
 

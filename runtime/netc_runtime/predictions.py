@@ -51,4 +51,6 @@ class Predictions(dict[str, NDArray[Any]]):
         names = label_names(field)
         rows = self.probabilities(output)
         best = np.argsort(-rows, -1, kind="stable")[:, :k]
-        return [[(names[i], float(row[i])) for i in ids] for row, ids in zip(rows, best, strict=True)]
+        return [
+            [(names[i], float(row[i])) for i in ids] for row, ids in zip(rows, best, strict=True)
+        ]

@@ -50,10 +50,16 @@ class Results:
             if isinstance(value, str):
                 cells = {heading: value}
             elif isinstance(value, list) and isinstance(value[0], dict):
-                cells = {heading: value[0]["label"], f"{heading}_probability": f"{value[0]['probability']:.6g}"}
+                cells = {
+                    heading: value[0]["label"],
+                    f"{heading}_probability": f"{value[0]['probability']:.6g}",
+                }
             else:
                 numbers = [f"{number:.7g}" for number in np.ravel(value)]
-                cells = {f"{heading}_{i}" if len(numbers) > 1 else heading: n for i, n in enumerate(numbers)}
+                cells = {
+                    f"{heading}_{i}" if len(numbers) > 1 else heading: n
+                    for i, n in enumerate(numbers)
+                }
             for key, cell in cells.items():
                 while key in record:  # never in place of a column of the user's
                     key += "_"
@@ -65,10 +71,14 @@ def _as_text(cell: Any) -> str:
     """A spreadsheet would run a cell that starts as a formula does, so that gets a quote first."""
     text = "" if cell is None else str(cell)
     is_number = re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
+    return (
+        f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
+    )
 
 
-def _tables(model: Model, paths: Sequence[Path], texts: Sequence[str], source: data.Source) -> Iterator[Table]:
+def _tables(
+    model: Model, paths: Sequence[Path], texts: Sequence[str], source: data.Source
+) -> Iterator[Table]:
     only = model.inputs[0] if len(model.inputs) == 1 else None
     takes = f"the model takes {listing(f'{f.name} ({f.kind})' for f in model.inputs)}"
     hint = "give a CSV or JSON Lines file, with a row for each example"
@@ -97,7 +107,17 @@ def _tables(model: Model, paths: Sequence[Path], texts: Sequence[str], source: d
 def _write_mask(ids: np.ndarray[Any, Any], path: Path) -> str:
     """A palette PNG: its values are the class numbers, and it shows each class in a colour."""
     image = PIL.Image.fromarray(ids.astype(np.uint8))
-    image.putpalette([0, 0, 0, 255, 255, 255, *(step * i % 256 for i in range(2, 256) for step in (115, 43, 201))])
+    image.putpalette(
+        [
+            0,
+            0,
+            0,
+            255,
+            255,
+            255,
+            *(step * i % 256 for i in range(2, 256) for step in (115, 43, 201)),
+        ]
+    )
     with data.replacing(path) as scratch:
         image.save(scratch, "PNG")
     return str(path)
@@ -110,47 +130,72 @@ def _readings(predictions: Predictions, mask_paths: Sequence[Path]) -> dict[str,
         target = contract.field_named(output.predicts) if output.predicts else None
         if isinstance(target, data.Class):
             tops = predictions.top(5, output.name)
-            readings[output.name] = [[{"label": n, "probability": p} for n, p in top] for top in tops]
+            readings[output.name] = [
+                [{"label": n, "probability": p} for n, p in top] for top in tops
+            ]
         elif isinstance(target, data.Mask):
             suffix = f".{output.name}" * (len(contract.outputs) > 1) + ".png"
             pairs = zip(predictions.probabilities(output.name).argmax(-1), mask_paths, strict=True)
-            readings[output.name] = [_write_mask(ids, Path(f"{path}{suffix}")) for ids, path in pairs]
+            readings[output.name] = [
+                _write_mask(ids, Path(f"{path}{suffix}")) for ids, path in pairs
+            ]
         else:
             readings[output.name] = predictions[output.name].tolist()
     return readings
 
 
 def predict_files(
-    model: Model, paths: Sequence[Path], texts: Sequence[str], source: data.Source, output: Path | None
+    model: Model,
+    paths: Sequence[Path],
+    texts: Sequence[str],
+    source: data.Source,
+    output: Path | None,
 ) -> Results:
     """`source` says how tables are read. Images that cannot be read are listed, not raised."""
     contract = model.contract
     if not paths and not texts:
         raise Error("no-data", "there is nothing to run on", "give images, a folder or a CSV file")
-    masks = any(o.predicts and contract.field_named(o.predicts).kind == "mask" for o in contract.outputs)
+    masks = any(
+        o.predicts and contract.field_named(o.predicts).kind == "mask" for o in contract.outputs
+    )
     if masks and output is None:
         raise Error("bad-option", "this model draws masks", "give a folder for them with -o")
     if output and not masks and output.suffix.lower() != ".csv":
         raise Error("bad-option", f"results are written as CSV, and {output} does not end in .csv")
-    if output and output.exists() and any(path.exists() and output.samefile(path) for path in paths):
+    if (
+        output
+        and output.exists()
+        and any(path.exists() and output.samefile(path) for path in paths)
+    ):
         raise Error("bad-option", f"{output} is an input, and would be overwritten")
     predicted = [o.predicts for o in contract.outputs]
     headings = {
-        o.name: f"predicted_{o.predicts}" if o.predicts and predicted.count(o.predicts) == 1 else o.name
+        o.name: f"predicted_{o.predicts}"
+        if o.predicts and predicted.count(o.predicts) == 1
+        else o.name
         for o in contract.outputs
     }
     results, stems = Results(headings=headings), set[str]()
     for unbound in _tables(model, paths, texts, source):
         table, fields = bind(unbound, model.inputs)
-        shown = {n: c for n, c in table.columns.items() if not isinstance(c, np.ndarray) or c.ndim == 1}
+        shown = {
+            n: c for n, c in table.columns.items() if not isinstance(c, np.ndarray) or c.ndim == 1
+        }
         results.from_files &= not table.named and bool(shown)
         examples = Examples(fields, table)
         for rows, _, predictions in model.stream(examples, skip=True):
-            sources = [{name: _plain(cells[row]) for name, cells in shown.items()} or {"row": row + 1} for row in rows.tolist()]
+            sources = [
+                {name: _plain(cells[row]) for name, cells in shown.items()} or {"row": row + 1}
+                for row in rows.tolist()
+            ]
             names = fields[0].cells(table) if masks else []
-            targets = [output / _stem(names[row], row, stems) for row in rows] if output and masks else []
+            targets = (
+                [output / _stem(names[row], row, stems) for row in rows] if output and masks else []
+            )
             readings = _readings(predictions, targets)
-            results.rows += [Result(s, {n: r[i] for n, r in readings.items()}) for i, s in enumerate(sources)]
+            results.rows += [
+                Result(s, {n: r[i] for n, r in readings.items()}) for i, s in enumerate(sources)
+            ]
         results.unreadable += examples.unreadable
     if output and not masks and results.rows:
         data.write_text(output, results.csv())

@@ -41,7 +41,9 @@ class _Writer:
         self._taken[name] = 1
         return name
 
-    def nodes(self, count: int, op_type: str, /, *inputs: str | Operand, **attributes: Any) -> tuple[str, ...]:
+    def nodes(
+        self, count: int, op_type: str, /, *inputs: str | Operand, **attributes: Any
+    ) -> tuple[str, ...]:
         outputs = [self.fresh(f"{self.current.layer}/{op_type}") for _ in range(count)]
         names = list(map(str, inputs))
         while names and not names[-1]:
@@ -110,17 +112,24 @@ def build_model(flat: Graph, output_names: list[str], metadata: Mapping[str, str
         assert isinstance(node.op, Op)
         writer.current = node
         results = node.op.onnx(writer, *(Operand(tensors[v], v.type) for v in node.inputs))
-        tensors.update(zip(node.outputs, results if isinstance(results, tuple) else [results], strict=True))
+        tensors.update(
+            zip(node.outputs, results if isinstance(results, tuple) else [results], strict=True)
+        )
     for name, value in zip(output_names, flat.outputs, strict=True):
         writer.protos.append(helper.make_node("Identity", [tensors[value]], [name], name))
     graph = helper.make_graph(
         writer.protos,
         flat.name,
         [_declare(value.name, value.type) for value in flat.inputs],
-        [_declare(name, value.type) for name, value in zip(output_names, flat.outputs, strict=True)],
+        [
+            _declare(name, value.type)
+            for name, value in zip(output_names, flat.outputs, strict=True)
+        ],
         list(writer.constants.values()),
     )
     opset = [helper.make_opsetid("", OPSET)]
-    proto = helper.make_model(graph, opset_imports=opset, ir_version=IR_VERSION, producer_name="netc")
+    proto = helper.make_model(
+        graph, opset_imports=opset, ir_version=IR_VERSION, producer_name="netc"
+    )
     helper.set_model_props(proto, dict(metadata))
     return OnnxModel(proto, tuple(writer.weights), tensors)

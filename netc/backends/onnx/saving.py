@@ -34,10 +34,14 @@ def _header(message: Any, field: str, size: int) -> bytes:
 
 
 def _tensor(name: str, array: NDArray[Any]) -> onnx.TensorProto:
-    return onnx.TensorProto(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+    return onnx.TensorProto(
+        name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype)
+    )
 
 
-def _write_external(path: Path, arrays: Mapping[str, NDArray[Any]]) -> tuple[Path, list[onnx.TensorProto]]:
+def _write_external(
+    path: Path, arrays: Mapping[str, NDArray[Any]]
+) -> tuple[Path, list[onnx.TensorProto]]:
     """The file is named for its content, so the old model keeps its own until it is replaced."""
     digest = hashlib.sha256()
     for array in arrays.values():
@@ -50,7 +54,11 @@ def _write_external(path: Path, arrays: Mapping[str, NDArray[Any]]) -> tuple[Pat
             file.write(array.data)
             tensors.append(_tensor(name, array))
             tensors[-1].data_location = onnx.TensorProto.EXTERNAL
-            for key, value in (("location", data_path.name), ("offset", offset), ("length", array.nbytes)):
+            for key, value in (
+                ("location", data_path.name),
+                ("offset", offset),
+                ("length", array.nbytes),
+            ):
                 tensors[-1].external_data.add(key=key, value=str(value))
     return data_path, tensors
 
@@ -67,11 +75,19 @@ def save_model(model: OnnxModel, weights: Mapping[str, NDArray[Any]], path: Path
     parts: list[Any] = [outer.graph.SerializeToString()]
     outer.ClearField("graph")
     for name, array in arrays.items():
-        start = _tensor(name, array).SerializeToString() + _header(onnx.TensorProto, "raw_data", array.nbytes)
-        parts += [_header(onnx.GraphProto, "initializer", len(start) + array.nbytes), start, array.data]
+        start = _tensor(name, array).SerializeToString() + _header(
+            onnx.TensorProto, "raw_data", array.nbytes
+        )
+        parts += [
+            _header(onnx.GraphProto, "initializer", len(start) + array.nbytes),
+            start,
+            array.data,
+        ]
     size = sum(memoryview(part).nbytes for part in parts)
     with replacing(path) as scratch, scratch.open("wb") as file:
-        file.writelines([outer.SerializeToString(), _header(onnx.ModelProto, "graph", size), *parts])
+        file.writelines(
+            [outer.SerializeToString(), _header(onnx.ModelProto, "graph", size), *parts]
+        )
     remove_stale_data(path, keep=[data_path.name] if data_path else [])
 
 

@@ -64,7 +64,9 @@ def write_body(
     own_line = [*real[0].results] if keep_first else []
     real = _share_lines(real, [*outputs, *own_line])
     note = ""
-    while real[keep_first:] and len(real[-1].results) == 1:  # the last lines may move into the `return`
+    while (
+        real[keep_first:] and len(real[-1].results) == 1
+    ):  # the last lines may move into the `return`
         (result,) = real[-1].results
         if outputs.count(result) != 1 or VALUE.findall(returned).count(result) != 1:
             break

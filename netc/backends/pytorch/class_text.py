@@ -17,11 +17,15 @@ from .steps import Step, attribute
 _MATH = re.compile(r"(?<![\w.])(ceil|floor|sqrt)\(")
 
 
-def write_class(found: Class, taken: Sequence[str], methods: Mapping[str, Draft] | None = None) -> str:
+def write_class(
+    found: Class, taken: Sequence[str], methods: Mapping[str, Draft] | None = None
+) -> str:
     """Without `methods`, the class has `forward` alone. `taken` are the file's own names."""
     parameters = found.parameters()
     local = {name: parameter_name(name) for name in parameters}
-    attributes = Names([*MODULE_ATTRIBUTES, *(name for step in found.steps for name in step.members)])
+    attributes = Names(
+        [*MODULE_ATTRIBUTES, *(name for step in found.steps for name in step.members)]
+    )
     stored: dict[str, str] = {}
 
     def in_init(text: str) -> str:
@@ -44,7 +48,10 @@ def write_class(found: Class, taken: Sequence[str], methods: Mapping[str, Draft]
         for name, draft in (methods or own).items()
     ]
     declared = [_declaration(local[n], n, default, found) for n, default in parameters.items()]
-    lines = [f"class {found.name}(nn.Module):", *signature(1, "__init__", ["self", *declared], "None")]
+    lines = [
+        f"class {found.name}(nn.Module):",
+        *signature(1, "__init__", ["self", *declared], "None"),
+    ]
     lines.append(f"{INDENT * 2}super().__init__()")
     for name, text in {n: t for step in steps for n, t in step.members.items()}.items():
         if is_plain(name):
@@ -60,7 +67,11 @@ def write_class(found: Class, taken: Sequence[str], methods: Mapping[str, Draft]
 
 def _declaration(local: str, name: str, default: Any, found: Class) -> str:
     kinds = {type(untraced(draft.arguments[name])).__name__ for draft in found.drafts}
-    kind = "float" if kinds == {"int", "float"} else " | ".join(sorted(kinds)).replace("NoneType", "None")
+    kind = (
+        "float"
+        if kinds == {"int", "float"}
+        else " | ".join(sorted(kinds)).replace("NoneType", "None")
+    )
     return f"{local}: {kind}" + ("" if default is None else f" = {literal(default)}")
 
 
@@ -73,14 +84,22 @@ def _conditional(step: Step, keep: Callable[[str, str], str]) -> Step:
     else:
         flag = keep(step.condition, f"use_{step.layer}")
         absent, expression = "None", f"({step.expression}) if {flag} else {step.otherwise}"
-    members = {name: f"({text}) if ({step.condition}) else {absent}" for name, text in step.members.items()}
-    return replace(step, expression=expression, members=members, light=step.light and absent != "None")
+    members = {
+        name: f"({text}) if ({step.condition}) else {absent}" for name, text in step.members.items()
+    }
+    return replace(
+        step, expression=expression, members=members, light=step.light and absent != "None"
+    )
 
 
 def _describe(found: TensorType) -> str:
     pixels = found.dtype == "uint8"
     shape = (*found.shape[:-3], *found.shape[-2:], found.shape[-3]) if pixels else found.shape
-    return show(("N", *shape)) if not found.folded else show(("N*" + "*".join(n for n, _ in found.folded), *shape))
+    return (
+        show(("N", *shape))
+        if not found.folded
+        else show(("N*" + "*".join(n for n, _ in found.folded), *shape))
+    )
 
 
 def _comments(found: Class) -> Callable[[str], str]:
@@ -96,7 +115,9 @@ def _comments(found: Class) -> Callable[[str], str]:
             if all(use[stand_in].shape[axis] == size for use in uses):
                 sizes.append(size)
             else:
-                short = isinstance(size, TracedInt) and re.fullmatch(r"\(?([$\w *]+)\)?", size.source)
+                short = isinstance(size, TracedInt) and re.fullmatch(
+                    r"\(?([$\w *]+)\)?", size.source
+                )
                 sizes.append(short[1].replace("$", "") if short else name)
         return _describe(replace(first, shape=tuple(sizes)))
 
@@ -104,20 +125,32 @@ def _comments(found: Class) -> Callable[[str], str]:
 
 
 def _method(
-    name: str, draft: Draft, names: Names, resolve: Callable[[str], str], comment: Callable[[str], str] | None
+    name: str,
+    draft: Draft,
+    names: Names,
+    resolve: Callable[[str], str],
+    comment: Callable[[str], str] | None,
 ) -> list[str]:
     inputs = draft.graph.inputs
     wanted = ["x" if value.name == "input" and len(inputs) == 1 else value.name for value in inputs]
     variables = dict(zip(draft.inputs, map(names.take, wanted), strict=True))
     count = len(draft.outputs)
-    returns = "Tensor" if count == 1 else f"tuple[{', '.join(['Tensor'] * count) if count < 5 else 'Tensor, ...'}]"
+    returns = (
+        "Tensor"
+        if count == 1
+        else f"tuple[{', '.join(['Tensor'] * count) if count < 5 else 'Tensor, ...'}]"
+    )
     lines = signature(1, name, ["self", *(f"{v}: Tensor" for v in variables.values())], returns)
     if comment is None:
         types = {key: value.type for step in draft.steps for key, value in step.results.items()}
         takes = ", ".join(f"{v.name} as {v.type.dtype} {_describe(v.type)}" for v in inputs)
-        lines += docstring(2, f"Takes {takes}; gives {', '.join(v.name for v in draft.graph.outputs)}.")
+        lines += docstring(
+            2, f"Takes {takes}; gives {', '.join(v.name for v in draft.graph.outputs)}."
+        )
 
         def comment(stand_in: str) -> str:
             return _describe(types[stand_in])
 
-    return lines + write_body(2, draft.steps, variables, ", ".join(draft.outputs), names, comment, resolve)
+    return lines + write_body(
+        2, draft.steps, variables, ", ".join(draft.outputs), names, comment, resolve
+    )

@@ -8,20 +8,16 @@ A use that no class serves gets one of its own, so sharing never changes a resul
 import ast
 import functools
 import itertools
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netc.ir import Call, Graph, TensorType, call, literal, show, unless
+from netc.ir import Call, Graph, call, literal, unless
 from netc.ir.calculator import CannotCalculate, calculate
-from netc.ir.emit import MODULE_ATTRIBUTES
-from netc.ir.dims import PLACEHOLDER, TracedInt, substitute, untraced
+from netc.ir.dims import PLACEHOLDER, substitute, untraced
 
-from .bodies import write_body
-from .source import INDENT, Names, defined_in, docstring, is_plain, signature, statement
+from .source import Names, defined_in
 from .steps import Helpers, Step, StepWriter, attribute, is_chain, sequential
-
 
 
 class _Fold(ast.NodeTransformer):
@@ -29,7 +25,16 @@ class _Fold(ast.NodeTransformer):
         def refuse(name: ast.expr) -> Any:
             raise CannotCalculate
 
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call | ast.Compare | ast.BoolOp | ast.IfExp | ast.Subscript):
+        if isinstance(
+            node,
+            ast.BinOp
+            | ast.UnaryOp
+            | ast.Call
+            | ast.Compare
+            | ast.BoolOp
+            | ast.IfExp
+            | ast.Subscript,
+        ):
             try:
                 return ast.parse(repr(calculate(node, refuse)), mode="eval").body
             except CannotCalculate:
@@ -46,7 +51,9 @@ def _given(text: str, arguments: Mapping[str, Any]) -> str | None:
     """What a line comes to with these arguments."""
     if not set(PLACEHOLDER.findall(text)) <= arguments.keys():
         return None
-    return _folded(PLACEHOLDER.sub(lambda match: f"({literal(untraced(arguments[match[1]]))})", text))
+    return _folded(
+        PLACEHOLDER.sub(lambda match: f"({literal(untraced(arguments[match[1]]))})", text)
+    )
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,13 @@ class Draft:
         return self.call.arguments if self.call else {}
 
 
-def draft_of(graph: Graph, writer: StepWriter, call: Call | None = None, first: Sequence[Step] = ()) -> Draft:
+def draft_of(
+    graph: Graph, writer: StepWriter, call: Call | None = None, first: Sequence[Step] = ()
+) -> Draft:
     steps = [*first, *writer.steps(graph.nodes)]
-    inputs, outputs = ([writer.stand_ins[v] for v in side] for side in (graph.inputs, graph.outputs))
+    inputs, outputs = (
+        [writer.stand_ins[v] for v in side] for side in (graph.inputs, graph.outputs)
+    )
     return Draft(graph, inputs, steps, outputs, call)
 
 
@@ -82,7 +93,8 @@ def _serves(own: Step, other: Step, arguments: Mapping[str, Any]) -> bool:
         if other.skipped:
             return own.otherwise in (None, other.expression)
     return (
-        (own.skipped, own.ties, list(own.members)) == (other.skipped, other.ties, list(other.members))
+        (own.skipped, own.ties, list(own.members))
+        == (other.skipped, other.ties, list(other.members))
         and same(own.expression, other.expression)
         and all(same(text, other.members[name]) for name, text in own.members.items())
     )
@@ -96,22 +108,33 @@ class Class:
 
     def admit(self, other: Draft) -> bool:
         own = self.drafts[0]
-        alike = (own.inputs, own.outputs, len(own.steps)) == (other.inputs, other.outputs, len(other.steps))
+        alike = (own.inputs, own.outputs, len(own.steps)) == (
+            other.inputs,
+            other.outputs,
+            len(other.steps),
+        )
         if not alike or not set(self.used()) <= other.arguments.keys():
             return False
         pairs = list(zip(self.steps, other.steps, strict=True))
         if not all(_serves(a, b, other.arguments) for a, b in pairs):
             return False
-        self.steps = [replace(a, otherwise=b.expression) if b.skipped and not a.skipped else a for a, b in pairs]
+        self.steps = [
+            replace(a, otherwise=b.expression) if b.skipped and not a.skipped else a
+            for a, b in pairs
+        ]
         self.drafts.append(other)
         return True
 
     def close(self) -> None:
         """Drop the conditions that hold for every use."""
-        self.steps = [step if step.otherwise else replace(step, condition=None) for step in self.steps]
+        self.steps = [
+            step if step.otherwise else replace(step, condition=None) for step in self.steps
+        ]
 
     def used(self) -> list[str]:
-        texts = [t for s in self.steps for t in (s.expression, *s.members.values(), s.condition or "")]
+        texts = [
+            t for s in self.steps for t in (s.expression, *s.members.values(), s.condition or "")
+        ]
         return PLACEHOLDER.findall(" ".join(texts))
 
     def parameters(self) -> dict[str, Any]:
@@ -135,12 +158,20 @@ class ClassWriter:
         levels = []
         while graphs:
             calls = (node.op for graph in graphs for node in graph.nodes)
-            levels.append(list(dict.fromkeys(c for c in calls if isinstance(c, Call) and c.kind != "self")))
+            levels.append(
+                list(dict.fromkeys(c for c in calls if isinstance(c, Call) and c.kind != "self"))
+            )
             graphs = [found.graph for found in levels[-1]]
         for level in reversed(levels):
-            drafts = [draft_of(c.graph, self.step_writer(c.graph), c) for c in level if c not in self._constructors]
+            drafts = [
+                draft_of(c.graph, self.step_writer(c.graph), c)
+                for c in level
+                if c not in self._constructors
+            ]
             drafts.sort(key=lambda draft: sum(step.skipped for step in draft.steps))
-            placed = [(draft, self._place(draft)) for draft in drafts if not self._as_sequential(draft)]
+            placed = [
+                (draft, self._place(draft)) for draft in drafts if not self._as_sequential(draft)
+            ]
             for _, found in placed:
                 found.close()
             for draft, found in placed:
@@ -151,8 +182,12 @@ class ClassWriter:
         """A plain chain of layers named 0, 1 and so on needs no class."""
         assert draft.call is not None
         names = [str(index) for index in range(len(draft.steps))]
-        plain = all(list(s.members) == [n] and not s.ties for s, n in zip(draft.steps, names, strict=True))
-        ends = draft.inputs == draft.steps[0].operands and draft.outputs == [*draft.steps[-1].results]
+        plain = all(
+            list(s.members) == [n] and not s.ties for s, n in zip(draft.steps, names, strict=True)
+        )
+        ends = draft.inputs == draft.steps[0].operands and draft.outputs == [
+            *draft.steps[-1].results
+        ]
         if not (plain and ends and is_chain(draft.steps, list(map(attribute, names)))):
             return False
         members = (text for step in draft.steps for text in step.members.values())
@@ -183,5 +218,3 @@ def _constructor(found: Class, arguments: Mapping[str, Any]) -> str:
         else:
             named[parameter_name(name)] = unless(default, arguments[name])
     return call(found.name, *positional, **named)
-
-

@@ -52,7 +52,9 @@ def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
         training = training_graph(network)
         methods[TRAINING_METHOD] = draft(training)
         rest = forward.slice(forward.outputs, training.outputs)
-        if {*training.nodes} | {*rest.nodes} == {*forward.nodes} and not {*training.nodes} & {*rest.nodes}:
+        if {*training.nodes} | {*rest.nodes} == {*forward.nodes} and not {*training.nodes} & {
+            *rest.nodes
+        }:
             writer = classes.step_writer(forward)  # forward() goes on from where training stops
             arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
             results = {writer.stand_in(value, ""): value for value in training.outputs}
@@ -71,7 +73,9 @@ def write_model(network: Network) -> str:
     classes.prepare(graphs)
     whole = [draft_of(graph, classes.step_writer(graph)) for graph in graphs]
     # Each entry repeats the steps that it shares with the network; the constructor needs them once.
-    steps = {(step.layer, *step.members, *step.ties): step for draft in whole for step in draft.steps}
+    steps = {
+        (step.layer, *step.members, *step.ties): step for draft in whole for step in draft.steps
+    }
     root = Class(network.name, list(steps.values()), whole[:1])
     methods = _methods(network, classes)
     blocks = [found for family in classes.classes.values() for found in family]
@@ -80,7 +84,9 @@ def write_model(network: Network) -> str:
         message = f"`{network.name}` cannot be the spec's `name`: the emitted code needs that name"
         raise error("bad-name", message)
     if clash := set(helper_names) & {found.name for found in blocks}:
-        raise error("bad-name", f"rename the block `{clash.pop()}`: the emitted code needs that name")
+        raise error(
+            "bad-name", f"rename the block `{clash.pop()}`: the emitted code needs that name"
+        )
     taken = [*helper_names, network.name, *(found.name for found in blocks)]
     texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, methods)]
     body = join_sections(helpers.sources, texts)

@@ -29,7 +29,11 @@ class Names:
         while name in self.taken:
             count += 1
             reserved = keyword.iskeyword(stem) or stem in _TAKEN or hasattr(builtins, stem)
-            name = f"{stem}_" if count == 2 and reserved else f"{stem}{'_' * stem[-1].isdigit()}{count}"
+            name = (
+                f"{stem}_"
+                if count == 2 and reserved
+                else f"{stem}{'_' * stem[-1].isdigit()}{count}"
+            )
         self.taken.add(name)
         return name
 
@@ -129,4 +133,6 @@ def torch_imports(body: str) -> tuple[list[str], list[str]]:
 
 def join_sections(*sections: Iterable[str]) -> str:
     """Top-level definitions, two blank lines apart."""
-    return "\n\n\n".join(text.strip("\n") for section in sections for text in section if text) + "\n"
+    return (
+        "\n\n\n".join(text.strip("\n") for section in sections for text in section if text) + "\n"
+    )

@@ -44,7 +44,9 @@ class Step:
 
     def only_calls(self, module: str) -> bool:
         """Whether it is one module applied to one value, and so could be in an nn.Sequential."""
-        return len(self.results) == 1 and self.expression == f"{module}({''.join(self.operands[:1])})"
+        return (
+            len(self.results) == 1 and self.expression == f"{module}({''.join(self.operands[:1])})"
+        )
 
 
 def attribute(path: str, owner: str = "self") -> str:
@@ -54,7 +56,9 @@ def attribute(path: str, owner: str = "self") -> str:
 
 
 def fill(expression: str, texts: dict[str, str]) -> str:
-    return VALUE.sub(lambda match: f"({texts[match[0]]})" if match[0] in texts else match[0], expression)
+    return VALUE.sub(
+        lambda match: f"({texts[match[0]]})" if match[0] in texts else match[0], expression
+    )
 
 
 @dataclass
@@ -67,13 +71,18 @@ class Helpers:
     def initialiser(self, weight: Start, bias: Start) -> str:
         if (weight, bias) not in self._initialisers:
             stem = f"init_{(bias if weight == DEFAULT else weight).kind}"
-            count = sum(re.fullmatch(rf"{stem}\d*", n) is not None for n in self._initialisers.values())
+            count = sum(
+                re.fullmatch(rf"{stem}\d*", n) is not None for n in self._initialisers.values()
+            )
             name = self._initialisers[weight, bias] = f"{stem}{count + 1 if count else ''}"
             lines = [f"def {name}(layer: nn.Module) -> nn.Module:"]
             if weight != DEFAULT:
                 lines += [f"    {_initialise('layer.weight', weight)}"]
             if bias != DEFAULT:
-                lines += ["    if layer.bias is not None:", f"        {_initialise('layer.bias', bias)}"]
+                lines += [
+                    "    if layer.bias is not None:",
+                    f"        {_initialise('layer.bias', bias)}",
+                ]
             self.sources["\n".join([*lines, "    return layer"])] = None
         return self._initialisers[weight, bias]
 
@@ -104,7 +113,11 @@ class _NodeWriter:
         return attribute(self.node.module, self.owner)
 
     def initialised(self, constructor: str) -> Code:
-        starts = {name.rpartition(".")[2]: w.start for name, w in self.node.weights.items() if not w.tied_to}
+        starts = {
+            name.rpartition(".")[2]: w.start
+            for name, w in self.node.weights.items()
+            if not w.tied_to
+        }
         weight, bias = starts.get("weight", DEFAULT), starts.get("bias", DEFAULT)
         if weight == bias == DEFAULT:
             return Code(constructor)
@@ -151,7 +164,11 @@ class StepWriter:
         if nodes[-1].when is None:
             return steps
         merged = _as_one(steps)
-        return [replace(merged, condition=nodes[-1].when, skipped=nodes[-1].skipped)] if merged else steps
+        return (
+            [replace(merged, condition=nodes[-1].when, skipped=nodes[-1].skipped)]
+            if merged
+            else steps
+        )
 
     def _node(self, node: Node, training: str) -> Step:
         owner = self.owner(node)
@@ -176,7 +193,9 @@ class StepWriter:
 
 
 def _parameter(path: str) -> str:
-    return f"self.{path}" if all(map(is_plain, path.split("."))) else f"self.get_parameter({path!r})"
+    return (
+        f"self.{path}" if all(map(is_plain, path.split("."))) else f"self.get_parameter({path!r})"
+    )
 
 
 def is_chain(steps: list[Step], modules: list[str]) -> bool:
@@ -189,7 +208,9 @@ def _listed(constructors: Iterable[str]) -> str:
     parts = []
     for constructor, run in itertools.groupby(constructors):
         count = len(list(run))
-        parts += [f"*[{constructor} for _ in range({count})]"] if count > 2 else [constructor] * count
+        parts += (
+            [f"*[{constructor} for _ in range({count})]"] if count > 2 else [constructor] * count
+        )
     return ", ".join(parts)
 
 
@@ -206,8 +227,18 @@ def _gather_repeats(steps: list[Step]) -> list[Step]:
     if is_chain(steps, list(map(attribute, copies))):
         expression = f"{attribute(name)}({steps[0].operands[0]})"
         ties = tuple(tie for step in steps for tie in step.ties)
-        return [Step(steps[0].layer, expression, steps[-1].results, {name: sequential(copies.values())}, ties)]
-    steps = [replace(s, members={k: v for k, v in s.members.items() if k not in copies}) for s in steps]
+        return [
+            Step(
+                steps[0].layer,
+                expression,
+                steps[-1].results,
+                {name: sequential(copies.values())},
+                ties,
+            )
+        ]
+    steps = [
+        replace(s, members={k: v for k, v in s.members.items() if k not in copies}) for s in steps
+    ]
     container = {name: f"nn.ModuleList([{_listed(copies.values())}])"}
     return [replace(steps[0], members=container | steps[0].members), *steps[1:]]
 
@@ -225,4 +256,6 @@ def _as_one(steps: list[Step]) -> Step | None:
         texts[result] = fill(step.expression, texts)
     members = {name: text for step in steps for name, text in step.members.items()}
     light = all(step.light for step in steps)
-    return replace(steps[-1], expression=fill(steps[-1].expression, texts), members=members, light=light)
+    return replace(
+        steps[-1], expression=fill(steps[-1].expression, texts), members=members, light=light
+    )

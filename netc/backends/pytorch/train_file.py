@@ -48,11 +48,15 @@ def _measure(name: str, network: Network, objective: Objective, helpers: Helpers
     from_batch = {value: value.name for value in network.graph.inputs} | dict(objective.from_batch)
     graph = Graph(name, tuple(from_batch), (*scaling, *objective.graph.nodes), ())
     writer = StepWriter(graph, helpers, str, lambda node: "model" if node in scaling else None)  # type: ignore[arg-type]
-    variables = {writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()}
+    variables = {
+        writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()
+    }
     method = training_method(network)
     arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
     expression = f"kit.full_precision(model{f'.{method}' * (method != 'forward')}({arguments}))"
-    first = Step("outputs", expression, {writer.stand_in(value, ""): value for value in training.outputs})
+    first = Step(
+        "outputs", expression, {writer.stand_in(value, ""): value for value in training.outputs}
+    )
     steps = [first, *writer.steps(graph.nodes)]
     losses, metrics = (
         {key: Code(writer.stand_ins[value]) for key, value in found.items()}
@@ -62,7 +66,15 @@ def _measure(name: str, network: Network, objective: Objective, helpers: Helpers
     lines = [
         f"def {name}(model: {network.name}, batch: kit.Batch) -> kit.Measures:",
         *docstring(1, "The losses and the metrics, each with one number for each example."),
-        *write_body(1, steps, variables, call("kit.Measures", losses=losses, metrics=metrics), names, lambda _: "", keep_first=True),
+        *write_body(
+            1,
+            steps,
+            variables,
+            call("kit.Measures", losses=losses, metrics=metrics),
+            names,
+            lambda _: "",
+            keep_first=True,
+        ),
     ]
     return "\n".join(lines)
 
@@ -75,7 +87,9 @@ def _stage(settings: Record, measure: str) -> Code:
         if key in options:
             options[key] = call(f"{module}.{options[key][0]}", **options[key][1])
     if "augment" in options:
-        options["augment"] = [call(f"augment.{name}", **chosen) for name, chosen in options["augment"]]
+        options["augment"] = [
+            call(f"augment.{name}", **chosen) for name, chosen in options["augment"]
+        ]
     return call("kit.Stage", Code(measure), **options)
 
 
@@ -111,7 +125,11 @@ def write_train(network: Network, folder: Path) -> str:
     imports = [
         [*standard, "from functools import partial", "from pathlib import Path"],
         libraries,
-        ["import kit", f"from kit import {', '.join(modules)}", f"from model import {network.name}"],
+        [
+            "import kit",
+            f"from kit import {', '.join(modules)}",
+            f"from model import {network.name}",
+        ],
     ]
     header = _HEADER.format(name=network.name)
     return "\n\n".join([header, *("\n".join(group) for group in imports), body])

@@ -74,7 +74,9 @@ def read_npz(path: Path) -> dict[str, Table]:
         with path.open("rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
     except _DAMAGED as error:
-        raise Error("bad-data", f"{path} is not a whole NPZ file of plain arrays: {error}") from None
+        raise Error(
+            "bad-data", f"{path} is not a whole NPZ file of plain arrays: {error}"
+        ) from None
     splits: dict[str, dict[str, NDArray[Any]]] = {}
     for key, array in arrays.items():
         words = key.split("_")

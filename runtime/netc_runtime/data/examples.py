@@ -80,7 +80,9 @@ class Examples:
                     kept[field.name] = np.zeros((len(self.table), *array.shape[1:]), array.dtype)
                 kept[field.name][rows] = array
         if not readable:
-            message = f"no image of {self.table.origin} can be read. The first: {self.unreadable[0]}"
+            message = (
+                f"no image of {self.table.origin} can be read. The first: {self.unreadable[0]}"
+            )
             raise Error("bad-image", message)
         self.rows = np.concatenate(readable)
         if kept:

@@ -43,7 +43,9 @@ class Field:
 
     def inheriting(self, known: Iterable["Field"], overrule: bool = False) -> Self:
         """With what stored weights have learned about this input, where the spec leaves it open."""
-        old = next((field for field in known if (field.name, field.kind) == (self.name, self.kind)), None)
+        old = next(
+            (field for field in known if (field.name, field.kind) == (self.name, self.kind)), None
+        )
         size = {"tensor": "shape", "text": "size"}.get(self.kind, "count")
         if old is None or getattr(old, size, None) != getattr(self, size, None):
             return self
@@ -257,7 +259,8 @@ class Tensor(Field):
             if longer[0] == longer[1] or 1 in map(len, longer):  # never reorder axes
                 return array.reshape(len(array), *fixed)
         if len(found) == len(self.shape) and all(
-            isinstance(size, str) or size == got for size, got in zip(self.shape, found, strict=True)
+            isinstance(size, str) or size == got
+            for size, got in zip(self.shape, found, strict=True)
         ):
             return array
         wanted = ", ".join(map(str, self.shape))

@@ -76,6 +76,8 @@ def code_hash(source: str | bytes) -> str:
     except (SyntaxError, ValueError):
         return "unreadable"
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
+            node
+        ):
             del node.body[0]
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]

@@ -72,7 +72,9 @@ class Table:
         parts = _PLACEHOLDER.split(binding)
         if len(parts) == 1:
             raise Error(
-                "bad-data", f"{self.origin} has no column `{binding}`", choices(binding, self.columns)
+                "bad-data",
+                f"{self.origin} has no column `{binding}`",
+                choices(binding, self.columns),
             )
         pieces = [self.cells(part) if i % 2 else [part] * len(self) for i, part in enumerate(parts)]
         return ["".join(map(str, row)) for row in zip(*pieces, strict=True)]
@@ -121,5 +123,7 @@ class Table:
         """Tells whether two tables hold the same rows, wherever their files lie."""
         digest = hashlib.sha256()
         for cells in self.columns.values():
-            digest.update(cells.tobytes() if isinstance(cells, np.ndarray) else ascii(cells).encode())
+            digest.update(
+                cells.tobytes() if isinstance(cells, np.ndarray) else ascii(cells).encode()
+            )
         return digest.hexdigest()[:16]
