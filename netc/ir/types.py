@@ -78,7 +78,7 @@ class TensorType:
             raise Invalid(
                 "free-axis",
                 f"this needs a fixed size on axis {self.axes[axis]}, which is free",
-                f"give the axis a size, or remove it first with `reduce: {{axis: {self.axes[axis]}}}`",
+                f"give it a size, or remove it first with `reduce: {{axis: {self.axes[axis]}}}`",
             )
         return size
 

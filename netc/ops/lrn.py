@@ -16,23 +16,27 @@ LOCAL_RESPONSE_NORM = '''
 class LocalResponseNorm(nn.Module):
     """x / (k + alpha * sum of x^2 over `size` neighbouring channels of the same tower) ^ beta."""
 
-    def __init__(self, channels: int, size: int, alpha: float, beta: float, k: float, towers: int = 1) -> None:
+    def __init__(
+        self, channels: int, size: int, alpha: float, beta: float, k: float, towers: int = 1
+    ) -> None:
         super().__init__()
         index = torch.arange(channels // towers)
         offset = index - index[:, None]
-        band = alpha * ((offset >= -(size // 2)) & (offset <= (size - 1) // 2))
-        self.register_buffer("bands", torch.stack([band, band.T]).repeat(1, towers, 1), persistent=False)
+        band = alpha * ((offset >= -(size // 2)) & (offset <= (size - 1) // 2)).float()
+        bands = torch.stack([band, band.T]).repeat(1, towers, 1)  # for the sum, and its gradient
+        self.register_buffer("bands", bands[..., None, None], persistent=False)
         self.register_buffer("k", torch.full((channels,), float(k)), persistent=False)
         self.beta, self.towers = beta, towers
 
     def forward(self, x: Tensor) -> Tensor:
         image = x if x.dim() == 4 else x.flatten(2).unsqueeze(3)
-        bands = self.bands[..., None, None].to(x.dtype)
-        return Normalise.apply(image, bands, self.k.to(x.dtype), self.beta, self.towers).view_as(x)
+        bands, k = self.bands.to(x.dtype), self.k.to(x.dtype)
+        y = Normalise.apply(image, bands, k, self.beta, self.towers)
+        return y if x.dim() == 4 else y.reshape(x.shape)
 
 
 class Normalise(torch.autograd.Function):
-    """LRN's sum as a 1x1 convolution, with a gradient in half the passes that autograd takes."""
+    """LRN's sum as a 1x1 convolution, and its gradient in fewer passes than autograd takes."""
 
     @staticmethod
     def forward(ctx, x: Tensor, bands: Tensor, k: Tensor, beta: float, towers: int) -> Tensor:
@@ -53,7 +57,7 @@ class Normalise(torch.autograd.Function):
 
 
 class Lrn(Op, op="lrn"):
-    """Local response normalisation inside each tower. `over: sum` does not divide `alpha` by `size`."""
+    """Local response normalisation in each tower. `over: mean` divides `alpha` by `size`."""
 
     main = "size"
     examples = (

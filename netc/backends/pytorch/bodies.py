@@ -1,11 +1,13 @@
 """Steps as the statements of a function: what shares a line, and what the variables are called."""
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from .source import Names, statement
-from .steps import VALUE, Step, fill
+from .source import INDENT, Names, statement, tidy
+from .steps import CARRIED, LAYER, VALUE, Step, fill
 
 _SCRATCH = ("x", "y", "z")
 _LONGEST_SHARED_LINE = 64
@@ -25,7 +27,11 @@ def _share_lines(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
             ((result, value),) = kept[-1].results.items()
             merged = fill(step.expression, {result: kept[-1].expression})
             room = _LONGEST_SHARED_LINE if value.name else _LONGEST_EXPRESSION
-            if not step.light and (value.name or step.runs_module):
+            if kept[-1].loops or (
+                not step.light and (value.name or step.runs_module or step.loops)
+            ):
+                break
+            if value.name and len(step.operands) > 2:
                 break
             if uses[result] != 1 or result not in step.operands or _length(merged) > room:
                 break
@@ -34,6 +40,22 @@ def _share_lines(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
             kept.pop()
         kept.append(step)
     return kept
+
+
+def _loop(depth: int, target: str, expression: str, layer: str, comment: str) -> list[str]:
+    tree = ast.parse(
+        re.sub(
+            rf"\b({LAYER}|{CARRIED})\b", lambda m: layer if m[0] == LAYER else target, expression
+        ),
+        mode="eval",
+    ).body
+    assert isinstance(tree, ast.Call)
+    modules, first, body = map(ast.unparse, tree.args)
+    return [
+        *(statement(depth, f"{target} = ", first) if first != target else []),
+        f"{INDENT * depth}for {layer} in {tidy(modules)}:",
+        *statement(depth + 1, f"{target} = ", body, comment),
+    ]
 
 
 def write_body(
@@ -64,9 +86,8 @@ def write_body(
     own_line = [*real[0].results] if keep_first else []
     real = _share_lines(real, [*outputs, *own_line])
     note = ""
-    while (
-        real[keep_first:] and len(real[-1].results) == 1
-    ):  # the last lines may move into the `return`
+    # The last lines may move into the `return`.
+    while real[keep_first:] and len(real[-1].results) == 1 and not real[-1].loops:
         (result,) = real[-1].results
         if outputs.count(result) != 1 or VALUE.findall(returned).count(result) != 1:
             break
@@ -85,13 +106,20 @@ def write_body(
         expression = resolve(fill(step.expression, variables))
         for result, value in step.results.items():
             free = [name for name in scratch if last_use.get(holders.get(name, ""), -1) <= index]
-            brief = last_use.get(result, 0) <= index + 1 and len(step.results) == 1
+            reader = real[index + 1].operands if index + 1 < len(real) else VALUE.findall(returned)
+            brief = (
+                last_use.get(result, 0) <= index + 1 and len(step.results) == 1 and len(reader) < 3
+            )
             if result not in last_use:
                 variables[result] = "_"
-            elif free and brief and result not in outputs:
+            elif free and brief and (result not in outputs or len(outputs) == 1):
                 variables[result], holders[free[0]] = free[0], result
             else:
                 variables[result] = names.take(value.name or step.layer)
         targets = ", ".join(variables[result] for result in step.results)
-        lines += statement(depth, f"{targets} = ", expression, comment(next(iter(step.results))))
+        remark = comment(next(iter(step.results)))
+        if step.loops:
+            lines += _loop(depth, targets, expression, Names(names.taken).take("layer"), remark)
+        else:
+            lines += statement(depth, f"{targets} = ", expression, remark)
     return lines + statement(depth, "return ", resolve(fill(returned, variables)), note)

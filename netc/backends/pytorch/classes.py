@@ -1,7 +1,7 @@
 """One class for all the uses of a block.
 
 Each use is written on its own, with `$name` wherever a number follows from a parameter. A class
-serves another use if, given that use's arguments, each of its lines means the same as the use's own.
+serves another use if, given that use's arguments, each of its lines means what the use's own does.
 A use that no class serves gets one of its own, so sharing never changes a result.
 """
 
@@ -16,8 +16,11 @@ from netc.ir import Call, Graph, call, literal, unless
 from netc.ir.calculator import CannotCalculate, calculate
 from netc.ir.dims import PLACEHOLDER, substitute, untraced
 
+from .containers import is_chain, sequential
+from .helpers import Helpers
 from .source import Names, defined_in
-from .steps import Helpers, Step, StepWriter, attribute, is_chain, sequential
+from .step_writer import StepWriter
+from .steps import Step, attribute
 
 
 class _Fold(ast.NodeTransformer):

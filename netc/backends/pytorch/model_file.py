@@ -7,8 +7,9 @@ from netc.ops.encoding import ScalePixels, Standardise
 
 from .class_text import write_class
 from .classes import Class, ClassWriter, Draft, draft_of
+from .helpers import Helpers
 from .source import Names, defined_in, join_sections, torch_imports
-from .steps import Helpers, Step
+from .steps import Step
 
 TRAINING_METHOD = "training_outputs"
 _TRAIN_FILE_NAMES = ("kit", "data", "augment", "schedules", "partial", "Path", "main", "measure")
@@ -89,6 +90,8 @@ def write_model(network: Network) -> str:
         )
     taken = [*helper_names, network.name, *(found.name for found in blocks)]
     texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, methods)]
-    body = join_sections(helpers.sources, texts)
+    body = join_sections(
+        sorted(helpers.sources, key=lambda text: text.lstrip().startswith("def")), texts
+    )
     imports = "\n\n".join("\n".join(group) for group in torch_imports(body) if group)
     return f'"""{network.name}, written by netc from spec.yaml."""\n\n{imports}\n\n\n{body}'

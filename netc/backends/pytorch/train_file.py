@@ -9,9 +9,11 @@ from netc.ir import Code, Graph, call, literal
 from netc.ir.network import Network, Objective, Record
 
 from .bodies import write_body
+from .helpers import Helpers
 from .model_file import scaling_nodes, training_graph, training_method
 from .source import Names, defined_in, docstring, join_sections, statement, torch_imports
-from .steps import Helpers, Step, StepWriter
+from .step_writer import StepWriter
+from .steps import Step
 
 _FIELD_DEFAULTS = {"fit_by": "crop", "interpolation": "bilinear", "target": False}
 _SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}

@@ -1,0 +1,116 @@
+"""From a graph's nodes to steps."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value, call
+
+from .containers import gather_repeats
+from .helpers import Helpers
+from .source import is_plain
+from .steps import Step, as_one, attribute
+
+
+@dataclass
+class _NodeWriter:
+    """The `TorchWriter` for one node."""
+
+    node: Node
+    helpers: Helpers
+    owner: str | None  # None where there is no class to hold modules
+    training: str
+    members: dict[str, str] = field(default_factory=dict)
+
+    def module(self, constructor: str) -> str:
+        if self.owner is None:
+            return constructor
+        self.members[self.node.module] = constructor
+        return attribute(self.node.module, self.owner)
+
+    def initialised(self, constructor: str) -> Code:
+        starts = {
+            name.rpartition(".")[2]: w.start
+            for name, w in self.node.weights.items()
+            if not w.tied_to
+        }
+        weight, bias = starts.get("weight", DEFAULT), starts.get("bias", DEFAULT)
+        if weight == bias == DEFAULT:
+            return Code(constructor)
+        return call(self.helpers.initialiser(weight, bias), Code(constructor))
+
+    def require(self, source: str) -> None:
+        if self.owner != "model":  # the module is the network's own, and model.py has its class
+            self.helpers.sources[source] = None
+
+
+class StepWriter:
+    def __init__(
+        self,
+        graph: Graph,
+        helpers: Helpers,
+        construct: Callable[[Call], str],
+        owner: Callable[[Node], str | None] = lambda node: "self",
+    ) -> None:
+        """`construct` gives the constructor of a block or module."""
+        self.helpers, self.construct, self.owner = helpers, construct, owner
+        self.stand_ins: dict[Value, str] = {}
+        self._counts: Counter[str] = Counter()
+        for value in graph.inputs:
+            self.stand_in(value, "")
+
+    def stand_in(self, value: Value, layer: str) -> str:
+        """The same in every use of a block, so that their steps can be compared."""
+        if value not in self.stand_ins:
+            stem = f"_v_{value.name.replace('.', '__') or f'{layer}__'}"
+            self._counts[stem] += 1
+            self.stand_ins[value] = f"{stem}_{self._counts[stem]}"
+        return self.stand_ins[value]
+
+    def steps(self, nodes: Iterable[Node]) -> list[Step]:
+        groups = itertools.groupby(nodes, lambda node: node.layer)
+        return [step for _, group in groups for step in self._layer(list(group))]
+
+    def _layer(self, nodes: list[Node]) -> list[Step]:
+        steps, training = [], "self.training"
+        for node in nodes:
+            steps.append(self._node(node, training if "__" in node.module else ""))
+            if node.module in steps[-1].members:  # freezing a layer also stops its dropout
+                training = f"{attribute(node.module)}.training"
+        steps = gather_repeats(steps, may_loop=nodes[-1].when is None)
+        if nodes[-1].when is None:
+            return steps
+        merged = as_one(steps)
+        return (
+            [replace(merged, condition=nodes[-1].when, skipped=nodes[-1].skipped)]
+            if merged
+            else steps
+        )
+
+    def _node(self, node: Node, training: str) -> Step:
+        owner = self.owner(node)
+        writer = _NodeWriter(node, self.helpers, owner, training if owner else "model.training")
+        operands = [Operand(self.stand_ins[value], value.type) for value in node.inputs]
+        light = False
+        if isinstance(node.op, Call):
+            module = "self" if node.op.kind == "self" else writer.module(self.construct(node.op))
+            expression = f"{module}({', '.join(map(str, operands))})"
+        else:
+            expression = node.op.torch(writer, *operands)
+            types = [value.type for value in node.inputs]
+            same = all(x.shape == node.outputs[0].type.shape for x in types if x.batched)
+            light = same and not node.op.multiply_adds(node.outputs[0].type, *types)
+        ties = tuple(
+            (f"{attribute(node.module)}.{name} = ", _parameter(weight.tied_to))
+            for name, weight in node.weights.items()
+            if weight.tied_to
+        )
+        results = {self.stand_in(value, node.layer): value for value in node.outputs}
+        return Step(node.layer, expression, results, writer.members, ties, light)
+
+
+def _parameter(path: str) -> str:
+    return (
+        f"self.{path}" if all(map(is_plain, path.split("."))) else f"self.get_parameter({path!r})"
+    )
