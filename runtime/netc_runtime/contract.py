@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .data import Field, Holdout
 from .data.provenance import KEY, dump_record, load_record
@@ -34,11 +35,14 @@ class Contract:
         return {KEY: dump_record(vars(self))}
 
 
+def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> Contract:
+    contract = Contract(inputs=tuple(inputs), outputs=tuple(Output(**o) for o in outputs), **rest)
+    used = {*inputs, *(output.predicts for output in contract.outputs if output.predicts)}
+    if missing := used - {field.name for field in contract.fields}:
+        raise KeyError(*missing)
+    return contract
+
+
 def read_contract(metadata: dict[str, str], path: Path) -> Contract | None:
     """None for a model that netc did not write."""
-    if KEY not in metadata:
-        return None
-    record = load_record(metadata[KEY], path)
-    record["inputs"] = tuple(record["inputs"])
-    record["outputs"] = tuple(Output(**output) for output in record["outputs"])
-    return Contract(**record)
+    return load_record(metadata[KEY], path, _contract) if KEY in metadata else None

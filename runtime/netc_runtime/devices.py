@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib.metadata
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,9 @@ _DTYPES = {"float": "float32", "double": "float64"}
 
 def dtype_of(argument: Any) -> np.dtype[Any]:
     name = argument.type.removeprefix("tensor(").removesuffix(")")
+    if not re.fullmatch(r"bool|double|float(16)?|u?int(8|16|32|64)", name):
+        message = f"the input `{argument.name}` is a {argument.type}, which netc cannot feed"
+        raise Error("bad-model", message)
     return np.dtype(_DTYPES.get(name, name))
 
 
@@ -38,7 +42,7 @@ class Session:
         binding = self.native.io_binding()
         values = {
             # A bound pointer has no strides, so the array must be laid out as its shape says.
-            name: ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.device, 0)
+            name: ort.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"), self.device, 0)
             for name, array in arrays.items()
         }
         for name, value in values.items():
@@ -102,6 +106,14 @@ def nodes_on_cpu(native: Any) -> list[str]:
     ]
 
 
+def _create_on_cuda(model: Path | bytes, folder: Path | None = None) -> Any:
+    native = _create(model, [(CUDA, CUDA_OPTIONS), CPU], folder)
+    # A provider that cannot start is only logged and left out, even with the fall-back turned off.
+    if CUDA not in native.get_providers():
+        raise RuntimeError("ONNX Runtime could not start it")
+    return native
+
+
 def _probe() -> None:
     """Run one convolution: cuDNN is loaded only when the first one runs."""
     from onnx import parser
@@ -110,9 +122,7 @@ def _probe() -> None:
         '<ir_version: 10, opset_import: ["": 21]> probe (float[1,1,2,2] x) => (float[1,1,1,1] y)'
         " { y = Conv(x, x) }"
     )
-    native = _create(model.SerializeToString(), [(CUDA, CUDA_OPTIONS)])
-    if CUDA not in native.get_providers():
-        raise RuntimeError("its libraries did not load")
+    native = _create_on_cuda(model.SerializeToString())
     Session(native, "cuda", "").run({"x": np.ones((1, 1, 2, 2), np.float32)})
 
 
@@ -120,11 +130,11 @@ def cuda_obstacle() -> str | None:
     """Why the CUDA provider cannot run here, if it cannot."""
     if obstacle := _wheel_clash() or _missing_gpu():
         return obstacle
-    if CUDA not in ort.get_available_providers():
-        return "this build of ONNX Runtime has no CUDA provider; install onnxruntime-gpu"
     try:
         with contextlib.redirect_stdout(sys.stderr):  # it prints its notices to stdout
-            ort.preload_dlls()
+            ort.preload_dlls()  # first, as it registers a provider that is packaged as a plug-in
+            if CUDA not in ort.get_available_providers():
+                return "this build of ONNX Runtime has no CUDA provider; install onnxruntime-gpu"
             _probe()
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         return (
@@ -134,22 +144,36 @@ def cuda_obstacle() -> str | None:
     return None
 
 
+def _load_on_cpu(model: Path | bytes, folder: Path | None) -> Any:
+    try:
+        return _create(model, [CPU], folder)
+    except Exception as error:
+        name = model if isinstance(model, Path) else "the model"
+        raise Error("bad-model", f"cannot load {name}: {first_line(error)}") from None
+
+
+def _refusal(obstacle: str) -> Error:
+    return Error("device", f"cannot run on CUDA: {obstacle}", "--device cpu runs on the CPU")
+
+
 def open_session(model: Path | bytes, device: str, folder: Path | None = None) -> Session:
     """`folder` is where a model that is given as bytes keeps its external weights."""
     if device not in ("auto", "cuda", "cpu"):
         raise Error("device", f"`{device}` is not a device", "choose auto, cuda or cpu")
-    obstacle = "as asked" if device == "cpu" else cuda_obstacle()
-    if obstacle and device == "cuda":
-        raise Error("device", f"cannot run on CUDA: {obstacle}", "--device cpu runs on the CPU")
+    if obstacle := "as asked" if device == "cpu" else cuda_obstacle():
+        if device == "cuda":
+            raise _refusal(obstacle)
+        return Session(_load_on_cpu(model, folder), "cpu", obstacle)
     try:
-        native = _create(model, [CPU] if obstacle else [(CUDA, CUDA_OPTIONS), CPU], folder)
+        native = _create_on_cuda(model, folder)
     except Exception as error:
-        name = model if isinstance(model, Path) else "the model"
-        raise Error("bad-model", f"cannot load {name}: {first_line(error)}") from None
-    if obstacle:
+        native = _load_on_cpu(model, folder)  # if this fails too, the file is at fault
+        obstacle = f"the CUDA provider failed on this model ({first_line(error)})"
+        if device == "cuda":
+            raise _refusal(obstacle) from None
         return Session(native, "cpu", obstacle)
     if strays := nodes_on_cpu(native):
-        problem = f"the CUDA provider has no kernel for {listing(strays)}"
+        problem = f"the CUDA provider does not run {listing(strays)}"
         if device == "cuda":
             raise Error("device", problem, "--device auto runs those nodes on the CPU")
         return Session(native, "cuda", f"in part on the CPU: {problem}")

@@ -52,24 +52,21 @@ class _ClassTally:
             self.in_top_five += int((best == answers[:, None]).sum())
 
     def scores(self) -> Scores:
-        classes: list[dict[str, Any]] = [
-            {
+        classes = []
+        for name, right, actual, guessed in zip(
+            self.names, self.right, self.actual, self.guessed, strict=True
+        ):
+            row: dict[str, Any] = {
                 "label": name,
                 "count": int(actual),
                 "precision": _ratio(right, guessed),
                 "recall": _ratio(right, actual),
                 "f1": _ratio(2 * right, actual + guessed),
             }
-            | (
-                {"iou": _ratio(right, actual + guessed - right)}
-                if isinstance(self.field, Mask)
-                else {}
-            )
-            for name, right, actual, guessed in zip(
-                self.names, self.right, self.actual, self.guessed, strict=True
-            )
-            if actual or guessed
-        ]
+            if isinstance(self.field, Mask):
+                row["iou"] = _ratio(right, actual + guessed - right)
+            if actual or guessed:
+                classes.append(row)
         metrics = {"top1": _ratio(self.right.sum(), self.actual.sum())}
         if isinstance(self.field, Mask):
             metrics["mean_iou"] = float(np.mean([row["iou"] for row in classes]))
@@ -112,6 +109,14 @@ def _choose(
         whole = {"all": tables["train"]} if len(tables) == 1 else {}
         tables |= divide(tables["train"], model.contract.fields, holdout) | whole
     elif tables.keys() == {"train"}:
+        if holdout and split != "all" and holdout.resembles(tables["train"]):
+            raise Error(
+                "changed-data",
+                f"{tables['train'].origin} looks like the training data with some rows changed, "
+                "so the rows that were held out cannot be found again",
+                "give the data as it was, or data that training never saw; --split all measures "
+                "every row, trained on or not",
+            )
         tables = {"all": tables["train"]}
     split = split or next(name for name in ("test", "val", "all", "train") if name in tables)
     if split not in tables:
@@ -124,8 +129,9 @@ def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluati
     for output in model.contract.outputs:
         if output.predicts:
             field = model.contract.field_named(output.predicts)
-            is_class = isinstance(field, Class | Mask)
-            tallies[output.name] = _ClassTally(field) if is_class else _NumberTally(field)  # type: ignore[arg-type]
+            tallies[output.name] = (
+                _ClassTally(field) if isinstance(field, Class | Mask) else _NumberTally(field)
+            )
     if not tallies:
         raise Error(
             "bad-model",
@@ -134,7 +140,7 @@ def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluati
         )
     fields = list(dict.fromkeys([*model.inputs, *(tally.field for tally in tallies.values())]))
     split, table = _choose(model, source, fields, split)
-    examples = Examples(bind(table, fields)[1], table)
+    examples = Examples(bind(table, fields, model.contract.fields)[1], table)
     count = 0
     for rows, arrays, predictions in model.stream(examples, skip=True):
         count += len(rows)

@@ -32,7 +32,7 @@ class Predictions(dict[str, NDArray[Any]]):
         raise Error("bad-model", f"{which} a class", "`predicts` on a layer says that it does")
 
     def probabilities(self, output: str | None = None) -> NDArray[np.float32]:
-        """[N, classes], or [N, height, width, classes] for masks; by default of the first output."""
+        """[N, classes], or [N, height, width, classes]; of the first such output by default."""
         found, _ = self._classifying(output)
         scores = np.moveaxis(self[found.name], found.class_axis + 1, -1)
         if scores.shape[-1] == 1:  # one unit scores the second of two classes

@@ -1,15 +1,11 @@
 """From files to predictions as a person reads them: labels, numbers, CSV and masks."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import PIL.Image
 
 from . import data
 from .data import Error, Examples, Table, listing
@@ -19,6 +15,7 @@ from .data.sources import TABLE_SUFFIXES
 from .data.splits import bind
 from .model import Model, as_rows
 from .predictions import Predictions
+from .writing import csv_text, mask_stem, write_mask
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,7 @@ class Results:
     headings: dict[str, str] = field(default_factory=dict)  # each output's column
 
     def csv(self) -> str:
-        records = [self._record(row) for row in self.rows]
-        names = list(dict.fromkeys(name for record in records for name in record))
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(_as_text, names))
-        writer.writerows([_as_text(record.get(name, "")) for name in names] for record in records)
-        return text.getvalue()
+        return csv_text([self._record(row) for row in self.rows])
 
     def _record(self, row: Result) -> dict[str, Any]:
         record = dict(row.source)
@@ -65,15 +56,6 @@ class Results:
                     key += "_"
                 record[key] = cell
         return record
-
-
-def _as_text(cell: Any) -> str:
-    """A spreadsheet would run a cell that starts as a formula does, so that gets a quote first."""
-    text = "" if cell is None else str(cell)
-    is_number = re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text)
-    return (
-        f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
-    )
 
 
 def _tables(
@@ -104,25 +86,6 @@ def _tables(
         yield Table("the files", {only.name: images}, named=False)
 
 
-def _write_mask(ids: np.ndarray[Any, Any], path: Path) -> str:
-    """A palette PNG: its values are the class numbers, and it shows each class in a colour."""
-    image = PIL.Image.fromarray(ids.astype(np.uint8))
-    image.putpalette(
-        [
-            0,
-            0,
-            0,
-            255,
-            255,
-            255,
-            *(step * i % 256 for i in range(2, 256) for step in (115, 43, 201)),
-        ]
-    )
-    with data.replacing(path) as scratch:
-        image.save(scratch, "PNG")
-    return str(path)
-
-
 def _readings(predictions: Predictions, mask_paths: Sequence[Path]) -> dict[str, list[Any]]:
     readings: dict[str, list[Any]] = {}
     contract = predictions.contract
@@ -137,11 +100,40 @@ def _readings(predictions: Predictions, mask_paths: Sequence[Path]) -> dict[str,
             suffix = f".{output.name}" * (len(contract.outputs) > 1) + ".png"
             pairs = zip(predictions.probabilities(output.name).argmax(-1), mask_paths, strict=True)
             readings[output.name] = [
-                _write_mask(ids, Path(f"{path}{suffix}")) for ids, path in pairs
+                write_mask(ids, Path(f"{path}{suffix}")) for ids, path in pairs
             ]
         else:
             readings[output.name] = predictions[output.name].tolist()
     return readings
+
+
+def _draws_masks(model: Model) -> list[bool]:
+    """For each output, whether it is a mask."""
+    masks = {field.name for field in model.contract.fields if isinstance(field, data.Mask)}
+    return [output.predicts in masks for output in model.contract.outputs]
+
+
+def _check_output(output: Path | None, paths: Sequence[Path], masks: bool) -> None:
+    if output is None:
+        if masks:
+            raise Error("bad-option", "this model draws masks", "give a folder for them with -o")
+        return
+    if not masks and output.suffix.lower() != ".csv":
+        raise Error("bad-option", f"results are written as CSV, and {output} does not end in .csv")
+    if masks and output.is_file():
+        raise Error("bad-option", f"this model draws masks, and {output} is not a folder for them")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in paths):
+        raise Error("bad-option", f"{output} is an input, so it cannot take the results")
+
+
+def _headings(model: Model) -> dict[str, str]:
+    predicted = [output.predicts for output in model.contract.outputs]
+    return {
+        output.name: f"predicted_{target}"
+        if target and predicted.count(target) == 1
+        else output.name
+        for output, target in zip(model.contract.outputs, predicted, strict=True)
+    }
 
 
 def predict_files(
@@ -152,66 +144,38 @@ def predict_files(
     output: Path | None,
 ) -> Results:
     """`source` says how tables are read. Images that cannot be read are listed, not raised."""
-    contract = model.contract
     if not paths and not texts:
         raise Error("no-data", "there is nothing to run on", "give images, a folder or a CSV file")
-    masks = any(
-        o.predicts and contract.field_named(o.predicts).kind == "mask" for o in contract.outputs
-    )
-    if masks and output is None:
-        raise Error("bad-option", "this model draws masks", "give a folder for them with -o")
-    if output and not masks and output.suffix.lower() != ".csv":
-        raise Error("bad-option", f"results are written as CSV, and {output} does not end in .csv")
-    if (
-        output
-        and output.exists()
-        and any(path.exists() and output.samefile(path) for path in paths)
-    ):
-        raise Error("bad-option", f"{output} is an input, and would be overwritten")
-    predicted = [o.predicts for o in contract.outputs]
-    headings = {
-        o.name: f"predicted_{o.predicts}"
-        if o.predicts and predicted.count(o.predicts) == 1
-        else o.name
-        for o in contract.outputs
-    }
-    results, stems = Results(headings=headings), set[str]()
+    masks = _draws_masks(model)
+    _check_output(output, paths, any(masks))
+    folder = output if any(masks) else None
+    sheet = folder / "results.csv" if folder else output
+    if folder and not all(masks):
+        _check_output(sheet, paths, masks=False)
+    results, stems = Results(headings=_headings(model)), set[str]()
     for unbound in _tables(model, paths, texts, source):
-        table, fields = bind(unbound, model.inputs)
+        table, fields = bind(unbound, model.inputs, model.contract.fields)
         shown = {
-            n: c for n, c in table.columns.items() if not isinstance(c, np.ndarray) or c.ndim == 1
+            name: cells
+            for name, cells in table.columns.items()
+            if not isinstance(cells, np.ndarray) or cells.ndim == 1
         }
         results.from_files &= not table.named and bool(shown)
         examples = Examples(fields, table)
+        pictures = [field for field in fields if isinstance(field, data.Picture)]
+        files = pictures[0].cells(table) if pictures else [None] * len(table)
         for rows, _, predictions in model.stream(examples, skip=True):
-            sources = [
-                {name: _plain(cells[row]) for name, cells in shown.items()} or {"row": row + 1}
-                for row in rows.tolist()
-            ]
-            names = fields[0].cells(table) if masks else []
-            targets = (
-                [output / _stem(names[row], row, stems) for row in rows] if output and masks else []
-            )
+            targets = [folder / mask_stem(files[row], row, stems) for row in rows] if folder else []
             readings = _readings(predictions, targets)
-            results.rows += [
-                Result(s, {n: r[i] for n, r in readings.items()}) for i, s in enumerate(sources)
-            ]
+            for index, row in enumerate(rows.tolist()):
+                cells = {name: _plain(column[row]) for name, column in shown.items()}
+                outputs = {name: values[index] for name, values in readings.items()}
+                results.rows.append(Result(cells or {"row": row + 1}, outputs))
         results.unreadable += examples.unreadable
-    if output and not masks and results.rows:
-        data.write_text(output, results.csv())
+    if sheet and not all(masks) and results.rows:
+        data.write_text(sheet, results.csv())
     return results
 
 
 def _plain(cell: Any) -> Any:
     return cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
-
-
-def _stem(cell: Any, row: int, taken: set[str]) -> str:
-    """A mask's name: never its image's own, nor that of another image of the same name."""
-    stem = Path(cell).stem if isinstance(cell, str) else str(row + 1)
-    name, count = f"{stem}_predicted", 1
-    while name.lower() in taken:
-        count += 1
-        name = f"{stem}_predicted{count}"
-    taken.add(name.lower())
-    return name

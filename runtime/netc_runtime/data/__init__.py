@@ -5,9 +5,10 @@ This package needs only NumPy, Pillow and safetensors, and is copied into every 
 
 from .errors import Error, listing
 from .examples import Arrays, Examples, unreadable_report
-from .fields import Class, Field, Image, Mask, Picture, Tensor, Text, field_from_json
+from .fields import Class, Field, Tensor, Text
 from .files import replacing, write_text
-from .provenance import Provenance, code_hash, read_metadata, read_provenance
+from .pictures import Image, Mask, Picture
+from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
 from .sources import Source
 from .splits import Holdout, read_splits
 from .table import Table

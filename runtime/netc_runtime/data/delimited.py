@@ -1,17 +1,16 @@
-"""CSV as spreadsheets save it, and JSON Lines."""
+"""CSV as spreadsheets save it."""
 
 import csv
 import io
 import itertools
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from .errors import Error
 from .files import read_text
+from .numerals import is_number
 from .table import Table
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
@@ -31,7 +30,7 @@ def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = [cell.removeprefix("\ufeff").strip() for cell in cells]
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
@@ -43,8 +42,10 @@ def _width(cells: list[str]) -> int:
     return max(i for i, cell in enumerate(cells) if cell) + 1
 
 
-def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell) is not None
+def _is_data(cells: list[str]) -> bool:
+    """Whether a first row is numbers, other than the 0, 1, 2... that pandas names columns by."""
+    filled = [cell for cell in cells if cell]
+    return all(map(is_number, filled)) and filled != [str(i) for i in range(len(filled))]
 
 
 def _header_row(rows: list[Row]) -> int:
@@ -55,7 +56,7 @@ def _header_row(rows: list[Row]) -> int:
     start = next((i for i, count in enumerate(filled) if count >= enough), 0)
     following = rows[start + 1][1] if start + 1 < len(rows) else []
     if filled[start] < usual and _width(rows[start][1]) < usual and len(following) >= usual:
-        return start + (not any(map(_is_number, following)))
+        return start + (not any(map(is_number, following)))
     return start
 
 
@@ -68,7 +69,7 @@ def _delimiter(text: str, path: Path) -> str:
             return 0
         start = _header_row(rows)
         header = rows[start][1]
-        if len(header) == 1 or all(map(_is_number, header)):
+        if len(header) == 1 or _is_data(header):
             return 0
         return sum(len(cells) == len(header) for _, cells in rows[start:])
 
@@ -77,6 +78,7 @@ def _delimiter(text: str, path: Path) -> str:
 
 def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
     text = read_text(path, encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may be a whole document
     if declared := re.match(r'"?sep=(.)"?(?=\r|\n)', text):  # Excel's way to name the delimiter
         delimiter, text = declared[1], text[declared.end() :]
     else:
@@ -85,13 +87,15 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
     if not rows:
         raise Error("bad-data", f"{path} is empty")
     (header_line, header), *body = rows[_header_row(rows[:_SAMPLE_ROWS]) :]
-    if all(_is_number(name) for name in header if name) and any("." in name for name in header):
+    if _is_data(header):
         raise Error("bad-data", f"{path} has no header", "add a first row that names the columns")
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
             raise Error("bad-data", f"{path}, row {header_line}: two columns are named `{name}`")
     width = _width(header)
-    body = [(line, cells) for line, cells in body if cells != header]  # files joined end to end
+    # Files that were joined end to end repeat the header; but `0,1` or one word may be data.
+    if width > 1 and not all(is_number(name) for name in header if name):
+        body = [(line, cells) for line, cells in body if cells != header]
     for line, cells in body:
         if _width(cells) > width:
             raise Error(
@@ -110,28 +114,3 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
         decimal=decimal,
         usual_decimal=None if delimiter == ";" and len(columns) > 1 else ".",
     )
-
-
-def from_records(
-    origin: str, records: Sequence[Mapping[str, Any]], base: Path, lines: list[int] | None = None
-) -> Table:
-    names = dict.fromkeys(name for record in records for name in record)
-    return Table(origin, {name: [r.get(name) for r in records] for name in names}, base, lines)
-
-
-def read_json_lines(path: Path, encoding: str) -> Table:
-    records, lines = [], []
-    for line, text in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
-        if not text.strip():
-            continue
-        hint = "JSON Lines has one whole {...} object on each line"
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise Error("bad-data", f"{path}, line {line}: not JSON: {reason}", hint) from None
-        if not isinstance(record, dict):
-            raise Error("bad-data", f"{path}, line {line}: not a JSON object", hint)
-        records.append(record)
-        lines.append(line)
-    return from_records(str(path), records, path.parent, lines)

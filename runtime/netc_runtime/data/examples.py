@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Error
-from .fields import Field, Image, Picture
+from .fields import Field
+from .pictures import Image, Picture
 from .table import Table
 
 Arrays = dict[str, NDArray[Any]]

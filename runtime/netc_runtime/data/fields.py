@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import images, text
+from . import text
 from .arrays import read_array
 from .errors import Error, choices, listing
 from .table import Cells, Table, columns_in
@@ -65,105 +66,25 @@ class Field:
         return {"kind": self.kind, **dataclasses.asdict(self)}
 
 
-@dataclass(frozen=True)
-class Picture(Field):
-    """A field that is decoded from image files, a row at a time."""
-
-    shape: tuple[int, ...]
-    resize: int | None = None
-    fit_by: str = "crop"
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.shape[-2], self.shape[-1]
-
-    def uncropped(self) -> Self:
-        """The same at the size before the centre crop, for training to take crops of its own."""
-        return replace(self, shape=(*self.shape[:-2], *images.canvas(self.size, self.resize)))
-
-    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
-        raise NotImplementedError
-
-    def encode(self, table: Table) -> NDArray[Any]:
-        return np.stack([self.decode(cell, table.base) for cell in self.cells(table)])
-
-    def _open(self, cell: Any, base: Path) -> images.Image.Image:
-        if isinstance(cell, np.ndarray):
-            return images.open_image(self._bytes(cell))
-        if isinstance(cell, images.Image.Image):
-            return images.open_image(cell)
-        return images.open_image(base / str(cell).replace("\\", "/"))
-
-    def _bytes(self, array: NDArray[Any]) -> NDArray[np.uint8]:
-        if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)):
-            found = list(array.shape)
-            raise Error("bad-data", f"`{self.name}` takes [H, W, C] or [H, W] arrays, not {found}")
-        if array.dtype.kind not in "iub" or array.min() < 0 or array.max() > 255:
-            raise Error(
-                "bad-data",
-                f"`{self.name}` takes whole numbers from 0 to 255, and the array is {array.dtype}",
-                "pass the pixels as uint8; the network does its own scaling",
-            )
-        return array.astype(np.uint8, copy=False)
-
-
-@dataclass(frozen=True)
-class Image(Picture):
-    """`shape` is (channels, height, width); the array is uint8 [N, height, width, channels]."""
-
-    kind = "image"
-    interpolation: str = "bilinear"
-
-    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
-        image = images.with_channels(self._open(cell, base), self.shape[0])
-        pixels = images.frame(image, self.size, self.resize, self.fit_by, self.interpolation)
-        return pixels.reshape(*self.size, self.shape[0])
-
-    def ready(self, cells: Cells) -> NDArray[np.uint8] | None:
-        """The cells themselves, if they are an array that decoding would not change."""
-        if not isinstance(cells, np.ndarray) or cells.dtype != np.uint8:
-            return None
-        pixels = cells[..., None] if cells.ndim == 3 else cells
-        fits = pixels.shape[1:] == (*self.size, self.shape[0])
-        return pixels if fits and images.canvas(self.size, self.resize) == self.size else None
-
-
-@dataclass(frozen=True)
-class Mask(Picture):
-    """A class for each pixel; `shape` is (height, width)."""
-
-    kind = "mask"
-    count: int = 2
-    labels: tuple[str, ...] | None = None
-
-    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
-        ids = np.asarray(self._open(cell, base)).astype(np.int32)  # a palette gives its indices
-        where = f"`{self.name}`" if isinstance(cell, np.ndarray) else str(base / str(cell))
-        if ids.ndim == 3:
-            if ids.shape[2] > 2 and (ids[..., :3] != ids[..., :1]).any():
-                hint = "save masks as grey or palette PNGs whose values are class numbers"
-                raise Error("bad-data", f"{where} is in colour", hint)
-            ids = ids[..., 0]
-        if self.count == 2:
-            ids[ids == 255] = 1  # black and white
-        if ids.max() >= self.count:
-            raise Error(
-                "bad-data",
-                f"{where} has the value {ids.max()}, and the classes are 0 to {self.count - 1}",
-                "save masks as PNG: JPEG and smooth resizing make new values",
-            )
-        image = images.open_image(ids.astype(np.uint8))
-        return images.frame(image, self.size, self.resize, self.fit_by, "nearest")
-
-
 def _label(cell: Any) -> str:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
     if isinstance(cell, bool):
         return str(cell).lower()
+    if isinstance(cell, float) and math.isnan(cell):  # how arrays and pandas write a missing value
+        return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
+
+
+def _spelling(label: str) -> str:
+    """What is left of a name without its case, a full stop, or the `.0` of a whole number."""
+    if len(label) == 1 and label.isalpha():  # `a` and `A` are two classes of handwriting
+        return label
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"(?<=[^\W])\.0*$", "", plain)
 
 
 def _is_index(label: str) -> bool:
@@ -185,14 +106,31 @@ class Class(Field):
                 problem = f"a class is one number or name, not an array of {list(cells.shape[1:])}"
                 raise self.fault(table, 0, problem, "for one-hot rows, take argmax")
             cells = cells.ravel().tolist()
+        for row, cell in enumerate(cells):
+            if isinstance(cell, list | dict):
+                raise self.fault(table, row, f"a class is one number or name, not `{cell}`")
         names = [_label(cell) for cell in cells]
         if "" in names:
-            raise self.fault(table, names.index(""), "the cell is empty")
+            raise table.empty_cell(names.index(""), self.binding(table)[0])
         return names
+
+    def _refuse_two_spellings(self, table: Table) -> None:
+        names = self.names(table)
+        first: dict[str, str] = {}
+        for name, _ in Counter(names).most_common():
+            if (usual := first.setdefault(_spelling(name), name)) != name:
+                raise self.fault(
+                    table,
+                    names.index(name),
+                    f"`{name}` looks like another spelling of the class `{usual}`",
+                    "spell it one way; or if they do differ, list the names under `classes`",
+                )
 
     def fit(self, table: Table) -> Self:
         if self.labels is not None:
             return self
+        if table.named:  # cells are typed one by one, and a folder's name only once
+            self._refuse_two_spellings(table.whole or table)
         found = sorted(set(self.names(table)))
         if all(map(_is_index, found)):
             found.sort(key=int)
@@ -274,6 +212,7 @@ class Tensor(Field):
         cells = table.cells(column)
         first = cells[0]
         if isinstance(first, str | Path) and str(first).endswith(".npy"):
+            table.require_filled(column)
             cells = [read_array(table.base / str(cell)) for cell in cells]
         elif not isinstance(cells, np.ndarray) and not isinstance(first, list | tuple | np.ndarray):
             return table.numbers(column).astype(np.float32)[:, None]
@@ -281,7 +220,8 @@ class Tensor(Field):
             with np.errstate(over="ignore"):
                 array = np.asarray(cells, np.float32)
         except (TypeError, ValueError, OverflowError):
-            row = next((i for i, cell in enumerate(cells) if _form(cell) != _form(cells[0])), 0)
+            forms = [_form(cell) for cell in cells]
+            row = next((i for i, form in enumerate(forms) if form is None or form != forms[0]), 0)
             problem = "every row needs an array of numbers, all of one shape"
             raise table.fault(row, column, problem) from None
         if not (finite := np.isfinite(array).reshape(len(array), -1).all(1)).all():
@@ -313,7 +253,10 @@ class Text(Field):
     def fit(self, table: Table) -> Self:
         if self.vocabulary is not None:
             return self
-        return replace(self, vocabulary=text.fit_vocabulary(self._rows(table), self.size))
+        rows = self._rows(table)
+        if not any(rows):
+            raise Error("bad-data", f"{table.origin}: every text of `{self.name}` is empty")
+        return replace(self, vocabulary=text.fit_vocabulary(rows, self.size))
 
     def encode(self, table: Table) -> NDArray[Any]:
         ids = {token: index for index, token in enumerate(self.vocabulary or ())}
@@ -322,11 +265,3 @@ class Text(Field):
         for index, row in enumerate(rows):
             array[index, : len(row)] = [ids.get(token, text.UNKNOWN) for token in row]
         return array
-
-
-_KINDS: dict[str, type[Field]] = {f.kind: f for f in (Image, Mask, Class, Tensor, Text)}
-
-
-def field_from_json(record: dict[str, Any]) -> Field:
-    options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
-    return _KINDS[options.pop("kind")](**options)

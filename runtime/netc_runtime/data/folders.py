@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .errors import Error, listing
 from .files import entries
-from .images import find_images
+from .images import find_images, is_image_name
 from .table import Table
 
 IMAGE_FOLDERS = ("images", "image", "imgs")
@@ -17,7 +17,13 @@ def _relative_images(folder: Path, base: Path) -> list[str]:
     return [path[skip:].replace(os.sep, "/") for path in find_images(folder)]
 
 
+def holds_images(folder: Path) -> bool:
+    """Whether images lie in the folder itself, not only below it."""
+    return any(is_image_name(entry.name) for entry in entries(folder))
+
+
 def read_class_folders(folder: Path) -> Table:
+    """Where no folder holds images, those beside the folders are examples with no class."""
     base = folder.absolute()
     images: list[str] = []
     labels: list[str] = []
@@ -26,6 +32,8 @@ def read_class_folders(folder: Path) -> Table:
             found = _relative_images(Path(entry.path), base)
             images += found
             labels += [entry.name] * len(found)
+    if not images and (loose := _relative_images(base, base)):
+        return Table(str(folder), {"image": loose}, base, loose, named=False)
     if not images:
         raise Error(
             "bad-data",
@@ -36,14 +44,16 @@ def read_class_folders(folder: Path) -> Table:
     return Table(str(folder), {"image": images, "label": labels}, base, images, named=False)
 
 
-def read_pairs(images: Path, masks: Path) -> Table:
+def read_pairs(images: Path, masks: Path, base: Path) -> Table:
     """Images and masks pair up by name; a mask's may end in `_mask`."""
-    base = images.parent.absolute()
+    origin = str(base if images.parent == base else images)
+    base = base.absolute()
 
     def by_stem(folder: Path, ending: str) -> dict[str, str]:
         found: dict[str, str] = {}
+        inside = f"{folder.absolute().relative_to(base).as_posix()}/"
         for path in _relative_images(folder.absolute(), base):
-            stem = os.path.splitext(path.partition("/")[2])[0].removesuffix(ending)
+            stem = os.path.splitext(path.removeprefix(inside))[0].removesuffix(ending)
             if found.setdefault(stem, path) != path:
                 raise Error("bad-data", f"{base}: `{found[stem]}` and `{path}` share one name")
         return found
@@ -52,8 +62,8 @@ def read_pairs(images: Path, masks: Path) -> Table:
     if alone := [(left | right)[stem] for stem in sorted(left.keys() ^ right.keys())]:
         raise Error(
             "bad-data",
-            f"{images.parent}: {len(alone):,} files have no partner: {listing(alone)}",
+            f"{base}: no partner for {listing(alone)}",
             "each image needs a mask of the same name",
         )
     columns = {"image": list(left.values()), "mask": [right[stem] for stem in left]}
-    return Table(str(images.parent), columns, base, columns["image"], named=False)
+    return Table(origin, columns, base, columns["image"], named=False)

@@ -1,75 +1,70 @@
 """Decoding, resizing and cropping: the one routine for training, evaluation and inference."""
 
-import os
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .errors import Error
 from .files import entries
 
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-        ".heic",
-        ".heif",
-    ]
-)
+_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[pgb]m|hei[cf])$", re.I)
 # Files are told apart by content, so the list keeps out decoders that start other programs (EPS).
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def find_images(folder: Path) -> list[str]:
+def is_image_name(name: str) -> bool:
+    return _SUFFIX.search(name) is not None
+
+
+def find_images(folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
     """Paths of the images in a folder and below it, in a fixed order."""
+    if (real := folder.resolve()) in above:
+        raise Error("bad-data", f"{folder} is a link to a folder that holds it", "remove the link")
     found = []
     for entry in entries(folder):
         if entry.is_dir():
-            found += find_images(Path(entry.path))
-        elif os.path.splitext(entry.name)[1].lower() in SUFFIXES:
+            found += find_images(Path(entry.path), (*above, real))
+        elif is_image_name(entry.name):
             found.append(entry.path)
     return found
 
 
-def open_image(source: Any) -> Image.Image:
+def _upright(source: Path | Image.Image) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return ImageOps.exif_transpose(source)
+    with Image.open(source, formats=_FORMATS) as image:
+        ImageOps.exif_transpose(image, in_place=True)  # which also decodes it
+        return image
+
+
+def open_image(source: Path | Image.Image | NDArray[np.uint8]) -> Image.Image:
     """Decode a path, a Pillow image or a uint8 array, and turn it upright."""
     if isinstance(source, np.ndarray):
         return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
-    if isinstance(source, Image.Image):
-        return ImageOps.exif_transpose(source)
     try:
-        with Image.open(source, formats=_FORMATS) as image:
-            ImageOps.exif_transpose(image, in_place=True)
-            return image
-    except Image.UnidentifiedImageError:
+        image = _upright(source)
+        if image.mode != "F":
+            return image.convert("RGB") if image.mode == "LAB" else image
+        reason = "its pixels are floats, whose range is unknown; save it with 8 or 16 bits"
+    except UnidentifiedImageError:
         reason = f"not an image in a format that netc reads ({', '.join(_FORMATS)})"
-    except OSError as error:
-        reason = error.strerror or str(error)
-    except (SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
-        reason = str(error)
-    raise Error("bad-image", f"{source}: {reason}")
+    except MemoryError:
+        raise
+    except Exception as error:  # on a damaged file, Pillow's decoders raise errors of any type
+        reason = getattr(error, "strerror", None) or str(error)
+    name = source if isinstance(source, Path) else getattr(source, "filename", "the image")
+    raise Error("bad-image", f"{name}: {reason}")
 
 
 def with_channels(image: Image.Image, channels: int) -> Image.Image:
     """Convert to 8-bit grey, RGB or RGBA. Without an alpha channel, what is clear shows white."""
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image, np.int32).clip(0, 65535) >> 8).astype(np.uint8))
     if channels != 4 and image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -4,18 +4,29 @@ import ast
 import dataclasses
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
 from .errors import Error
-from .fields import Field, field_from_json
+from .fields import Class, Field, Tensor, Text
+from .pictures import Image, Mask
 from .splits import Holdout
 
 FORMAT = 1
 KEY = "netc"  # in the metadata of safetensors and ONNX files
+
+_KINDS: dict[str, type[Field]] = {f.kind: f for f in (Image, Mask, Class, Tensor, Text)}
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
+Record = TypeVar("Record")
+
+
+def field_from_json(record: dict[str, Any]) -> Field:
+    options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
+    return _KINDS[options.pop("kind")](**options)
 
 
 def dump_record(record: dict[str, Any]) -> str:
@@ -25,7 +36,8 @@ def dump_record(record: dict[str, Any]) -> str:
     return json.dumps({"format": FORMAT, **record}, default=plain)
 
 
-def load_record(text: str, path: Path) -> dict[str, Any]:
+def load_record(text: str, path: Path, build: Callable[..., Record]) -> Record:
+    """`build` takes the record's keys as arguments."""
     try:
         record: dict[str, Any] = json.loads(text)
         version = record.pop("format")
@@ -37,9 +49,9 @@ def load_record(text: str, path: Path) -> dict[str, Any]:
             )
         record["fields"] = tuple(map(field_from_json, record["fields"]))
         record["holdout"] = record["holdout"] and Holdout(**record["holdout"])
+        return build(**record)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise Error("bad-model", f"{path} has damaged netc metadata: {error!r}") from None
-    return record
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ def read_metadata(path: Path) -> dict[str, str]:
 def read_provenance(path: Path) -> Provenance | None:
     """None for weights that netc did not write."""
     text = read_metadata(path).get(KEY)
-    return None if text is None else Provenance(**load_record(text, path))
+    return None if text is None else load_record(text, path, Provenance)
 
 
 def code_hash(source: str | bytes) -> str:
@@ -76,8 +88,6 @@ def code_hash(source: str | bytes) -> str:
     except (SyntaxError, ValueError):
         return "unreadable"
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node):
             del node.body[0]
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]

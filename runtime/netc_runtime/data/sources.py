@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from .arrays import IDX_IMAGES, SPLIT_NAMES, read_idx_folder, read_npz
-from .delimited import from_records, read_csv, read_json_lines
+from .delimited import read_csv
 from .errors import Error, listing
 from .files import entries
-from .folders import IMAGE_FOLDERS, MASK_FOLDERS, read_class_folders, read_pairs
+from .folders import IMAGE_FOLDERS, MASK_FOLDERS, holds_images, read_class_folders, read_pairs
+from .records import from_records, read_json_lines
 from .table import Table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".npz")
@@ -65,17 +66,21 @@ class Source:
 
     def _read_folder(self, folder: Path, nested: bool = False) -> dict[str, Table]:
         found = entries(folder)
-        folders = {entry.name.lower(): Path(entry.path) for entry in found if entry.is_dir()}
+        folders = [Path(entry.path) for entry in found if entry.is_dir()]
         names = [entry.name for entry in found if not entry.is_dir()]
         files = [folder / name for name in names if name.lower().endswith(TABLE_SUFFIXES)]
         if any(map(IDX_IMAGES.fullmatch, names)):
             return read_idx_folder(folder, names)
-        if not nested and (parts := _splits(files) or _splits(list(folders.values()))):
+        if not nested and (parts := _splits(files) or _splits(folders)):
             return {split: self._read_part(path) for split, path in parts.items()}
-        images = next((folders[name] for name in IMAGE_FOLDERS if name in folders), None)
-        masks = next((folders[name] for name in MASK_FOLDERS if name in folders), None)
+        images = next((path for path in folders if path.name.lower() in IMAGE_FOLDERS), None)
+        masks = next((path for path in folders if path.name.lower() in MASK_FOLDERS), None)
         if images and masks:
-            return {"train": read_pairs(images, masks)}
+            parts = _splits([Path(entry.path) for entry in entries(images) if entry.is_dir()])
+            return {
+                split: read_pairs(path, masks / path.relative_to(images), folder)
+                for split, path in (parts or {"train": images}).items()
+            }
         if files and len(folders) < 2:  # beside class folders, a table is someone's notes
             if len(files) > 1:
                 raise Error(
@@ -84,6 +89,8 @@ class Source:
                     "give the path of one, or name them train, val and test",
                 )
             return self._read_file(files[0])
+        if len(folders) == 1 and not holds_images(folder) and _only_wraps(folders[0]):
+            return self._read_folder(folders[0], nested)
         return {"train": read_class_folders(folder)}
 
     def _read_part(self, path: Path) -> Table:
@@ -93,11 +100,20 @@ class Source:
         return next(iter(tables.values()))
 
 
+def _only_wraps(folder: Path) -> bool:
+    """Whether a lone folder is one that an archive put around the data, and so is not a class."""
+    return not folder.is_symlink() and bool(entries(folder)) and not holds_images(folder)
+
+
 def _splits(paths: list[Path]) -> dict[str, Path]:
     """The paths that are named as splits. A class called `train` beside `bus` makes none."""
     parts: dict[str, Path] = {}
     for path in paths:
-        split = SPLIT_NAMES.get(path.stem.lower())
+        split = SPLIT_NAMES.get((path.name if path.is_dir() else path.stem).lower())
         if split and parts.setdefault(split, path) != path:
             raise Error("bad-data", f"{parts[split]} and {path} are both the `{split}` split")
-    return parts if len(parts) > 1 or len(parts) == len(paths) else {}
+    if len(parts) == 1 and len(paths) > 1:
+        (lone,) = parts.values()
+        inner = [entry for entry in entries(lone) if entry.is_dir()] if lone.is_dir() else []
+        return parts if len(inner) > 1 and not holds_images(lone) else {}
+    return parts

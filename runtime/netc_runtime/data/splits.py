@@ -10,6 +10,9 @@ from .fields import Class, Field, Tensor
 from .sources import Source
 from .table import Table
 
+_ORDER: tuple[str, ...] = ("train", "val", "test")
+_SAMPLE_ROWS = 32
+
 
 @dataclass(frozen=True)
 class Holdout:
@@ -19,15 +22,23 @@ class Holdout:
     val: float
     test: float
     seed: int
+    sample: str = ""  # digests of a few rows, which tell an edited copy from other data
+
+    def resembles(self, table: Table) -> bool:
+        """Whether `table` holds most of the rows that were divided."""
+        sample = set(self.sample.split())
+        return 2 * len(sample.intersection(map(table.row_digest, range(len(table))))) > len(sample)
 
 
-def bind(table: Table, fields: Sequence[Field]) -> tuple[Table, list[Field]]:
-    """Settle which columns each field reads."""
+def bind(
+    table: Table, fields: Sequence[Field], others: Sequence[Field] = ()
+) -> tuple[Table, list[Field]]:
+    """Settle which columns each field reads. Those of `others` are spoken for, if they exist."""
     if not table.named:
         return _bind_by_role(table, fields), list(fields)
     loose = [f for f in fields if f.bind is None and table.find(f.name) is None]
     if len(loose) == 1 and isinstance(loose[0], Tensor) and not loose[0].target:
-        taken = {table.find(c) for field in fields for c in field.columns(table)}
+        taken = {table.find(c) for field in (*fields, *others) for c in field.columns(table)}
         if rest := tuple(column for column in table.columns if column not in taken):
             fields = [replace(f, bind=rest) if f is loose[0] else f for f in fields]
             loose = []
@@ -53,6 +64,12 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
             "use a CSV or JSON Lines file with a column for each input",
         )
     names = [field.name for field in ordered]
+    if len(names) > len(table.columns):
+        raise Error(
+            "bad-data",
+            f"{table.origin} has examples, and no answers for `{names[-1]}`",
+            "put each class's images in a folder of its own, or give a table that has the answers",
+        )
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=False)))
 
 
@@ -87,7 +104,9 @@ def read_splits(
     val, test = (0.0 if "val" in tables else source.val), (0.0 if "test" in tables else source.test)
     holdout = None
     if val or test:
-        holdout = Holdout(tables["train"].fingerprint(), val, test, source.seed)
-        tables |= divide(tables["train"], fields, holdout)
-    ordered = {split: tables[split] for split in ("train", "val", "test") if split in tables}
+        whole = tables["train"]
+        sample = map(whole.row_digest, range(0, len(whole), len(whole) // _SAMPLE_ROWS + 1))
+        holdout = Holdout(whole.fingerprint(), val, test, source.seed, " ".join(sample))
+        tables |= divide(whole, fields, holdout)
+    ordered = {split: tables[split] for split in _ORDER if split in tables}
     return ordered, [field.fit(tables["train"]) for field in fields], holdout

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Error, choices
+from .numerals import AmbiguousError, Notation, proven_notation
 
 Cells = Sequence[Any] | NDArray[Any]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def columns_in(binding: str) -> list[str]:
@@ -26,13 +25,8 @@ def columns_in(binding: str) -> list[str]:
     return _PLACEHOLDER.findall(binding) or [binding]
 
 
-def _proven_mark(cells: Iterable[Any]) -> str | None:
-    """The decimal mark of the first cell that can be read in only one way."""
-    for cell in cells:
-        match = _FRACTION.fullmatch(cell) if isinstance(cell, str) else None
-        if match and not _MAYBE_THOUSANDS.fullmatch(cell):
-            return match[1]
-    return None
+def _is_empty(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
 
 
 @dataclass(frozen=True)
@@ -76,6 +70,8 @@ class Table:
                 f"{self.origin} has no column `{binding}`",
                 choices(binding, self.columns),
             )
+        for column in parts[1::2]:
+            self.require_filled(column)
         pieces = [self.cells(part) if i % 2 else [part] * len(self) for i, part in enumerate(parts)]
         return ["".join(map(str, row)) for row in zip(*pieces, strict=True)]
 
@@ -86,38 +82,51 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column of single numbers, which may be written with a decimal comma."""
-        mark = (self.whole or self)._decimal_mark(column)
-        cells = self.cells(column)
-        return np.array([self._number(row, column, cell, mark) for row, cell in enumerate(cells)])
+        notation = (self.whole or self)._notation(column)
+        cells = enumerate(self.cells(column))
+        return np.array([self._number(row, column, cell, notation) for row, cell in cells])
 
-    def _decimal_mark(self, column: str) -> str | None:
-        return self.decimal or _proven_mark(self.cells(column)) or self._common_mark
+    def _notation(self, column: str) -> Notation:
+        if self.decimal:
+            return Notation(self.decimal, grouped=True)
+        return proven_notation(self.cells(column)) or self._common_notation
 
     @cached_property
-    def _common_mark(self) -> str | None:
-        return next(filter(None, map(_proven_mark, self.columns.values())), self.usual_decimal)
+    def _common_notation(self) -> Notation:
+        proven = next(filter(None, map(proven_notation, self.columns.values())), None)
+        return Notation(proven.mark if proven else self.usual_decimal)
 
-    def _number(self, row: int, column: str, cell: Any, mark: str | None) -> float:
-        if cell is None or (isinstance(cell, str) and not cell):
-            raise self.fault(row, column, "the cell is empty", "fill it in, or remove the row")
-        text = cell
-        if isinstance(cell, str):
-            if _FRACTION.fullmatch(cell) and (mark is None or mark not in cell):
-                raise self.fault(
-                    row,
-                    column,
-                    f"`{cell}` has a mark that may be a decimal mark or may group thousands",
-                    "write numbers with one kind of decimal mark and no grouping; the "
-                    "`data.decimal` key or --decimal names the mark",
-                )
-            text = cell.replace(mark or ".", ".").replace("\u2212", "-").replace("_", "?")
+    def require_filled(self, column: str) -> None:
+        for row, cell in enumerate(self.cells(column)):
+            if _is_empty(cell):
+                raise self.empty_cell(row, column)
+
+    def empty_cell(self, row: int, column: str) -> Error:
+        return self.fault(row, column, "the cell is empty", "fill it in, or remove the row")
+
+    def _number(self, row: int, column: str, cell: Any, notation: Notation) -> float:
+        if _is_empty(cell):
+            raise self.empty_cell(row, column)
         try:
-            number = float(text)
+            number = notation.read(cell) if isinstance(cell, str) else float(cell)
+        except AmbiguousError:
+            raise self.fault(
+                row,
+                column,
+                f"`{cell}` has a mark that may be a decimal mark or may group thousands",
+                "write all numbers with one decimal mark; the `data.decimal` key or --decimal "
+                "names it",
+            ) from None
         except (TypeError, ValueError, OverflowError):
             number = math.nan
-        if not abs(number) < 3.4e38:
+        if not abs(number) < 3.4e38:  # the largest float32
             raise self.fault(row, column, f"`{cell}` is not a finite number")
         return number
+
+    def row_digest(self, row: int) -> str:
+        cells = (column[row] for column in self.columns.values())
+        parts = (c.tobytes() if isinstance(c, np.ndarray) else str(c) for c in cells)
+        return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:8]
 
     def fingerprint(self) -> str:
         """Tells whether two tables hold the same rows, wherever their files lie."""

@@ -1,0 +1,113 @@
+"""The inputs that are decoded from image files: images and masks."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from . import images
+from .errors import Error
+from .fields import Field
+from .table import Cells, Table
+
+
+@dataclass(frozen=True)
+class Picture(Field):
+    """A field that is decoded from image files, a row at a time."""
+
+    shape: tuple[int, ...]
+    resize: int | None = None
+    fit_by: str = "crop"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.shape[-2], self.shape[-1]
+
+    def uncropped(self) -> Self:
+        """The same at the size before the centre crop, for training to take crops of its own."""
+        return replace(self, shape=(*self.shape[:-2], *images.canvas(self.size, self.resize)))
+
+    def cells(self, table: Table) -> Cells:
+        table.require_filled(self.binding(table)[0])
+        return super().cells(table)
+
+    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
+        raise NotImplementedError
+
+    def encode(self, table: Table) -> NDArray[Any]:
+        return np.stack([self.decode(cell, table.base) for cell in self.cells(table)])
+
+    def _open(self, cell: Any, base: Path) -> PIL.Image.Image:
+        if isinstance(cell, np.ndarray | list):
+            return images.open_image(self._bytes(cell))
+        if isinstance(cell, PIL.Image.Image):
+            return images.open_image(cell)
+        return images.open_image(base / str(cell).replace("\\", "/"))
+
+    def _bytes(self, cell: Any) -> NDArray[np.uint8]:
+        try:
+            array = np.asarray(cell)
+        except ValueError:
+            raise Error("bad-data", f"`{self.name}` has rows of unequal lengths") from None
+        if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
+            found = list(array.shape)
+            raise Error("bad-data", f"`{self.name}` takes [H, W, C] or [H, W] arrays, not {found}")
+        if array.dtype.kind not in "iub" or array.min() < 0 or array.max() > 255:
+            raise Error(
+                "bad-data",
+                f"`{self.name}` takes whole numbers from 0 to 255, and the array is {array.dtype}",
+                "pass the pixels as uint8; the network does its own scaling",
+            )
+        return array.astype(np.uint8, copy=False)
+
+
+@dataclass(frozen=True)
+class Image(Picture):
+    """`shape` is (channels, height, width); the array is uint8 [N, height, width, channels]."""
+
+    kind = "image"
+    interpolation: str = "bilinear"
+
+    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
+        image = images.with_channels(self._open(cell, base), self.shape[0])
+        pixels = images.frame(image, self.size, self.resize, self.fit_by, self.interpolation)
+        return pixels.reshape(*self.size, self.shape[0])
+
+    def ready(self, cells: Cells) -> NDArray[np.uint8] | None:
+        """The cells themselves, if they are an array that decoding would not change."""
+        if not isinstance(cells, np.ndarray) or cells.dtype != np.uint8:
+            return None
+        pixels = cells[..., None] if cells.ndim == 3 else cells
+        fits = pixels.shape[1:] == (*self.size, self.shape[0])
+        return pixels if fits and images.canvas(self.size, self.resize) == self.size else None
+
+
+@dataclass(frozen=True)
+class Mask(Picture):
+    """A class for each pixel; `shape` is (height, width)."""
+
+    kind = "mask"
+    count: int = 2
+    labels: tuple[str, ...] | None = None
+
+    def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
+        ids = np.asarray(self._open(cell, base)).astype(np.int32)  # a palette gives its indices
+        where = str(base / cell) if isinstance(cell, str | Path) else f"`{self.name}`"
+        if ids.ndim == 3:
+            if ids.shape[2] > 2 and (ids[..., :3] != ids[..., :1]).any():
+                hint = "save masks as grey or palette PNGs whose values are class numbers"
+                raise Error("bad-data", f"{where} is in colour", hint)
+            ids = ids[..., 0]
+        if self.count == 2:
+            ids[ids == 255] = 1  # black and white
+        if (wrong := ids[(ids < 0) | (ids >= self.count)]).size:
+            raise Error(
+                "bad-data",
+                f"{where} has the value {wrong[0]}, and the classes are 0 to {self.count - 1}",
+                "save masks as PNG: JPEG and smooth resizing make new values",
+            )
+        image = images.open_image(ids.astype(np.uint8))
+        return images.frame(image, self.size, self.resize, self.fit_by, "nearest")
