@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+_MOST_CANDIDATES = 500  # of the names that a hint is chosen from, so that each takes bounded time
+
 
 @dataclass(frozen=True)
 class SourceText:
@@ -23,6 +25,15 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
+    @property
+    def text(self) -> str:
+        """The line that it is in."""
+        return self.source.lines[self.line - 1] if self.line <= len(self.source.lines) else ""
+
+    def rest(self, most: int) -> str:
+        """The line's text from here on."""
+        return self.text[self.column - 1 : self.column - 1 + most]
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -39,9 +50,8 @@ class Diagnostic:
         margin = " "
         if at := self.position:
             margin = " " * len(str(at.line))
-            text = at.source.lines[at.line - 1] if at.line <= len(at.source.lines) else ""
             start = max(0, at.column - 100)
-            shown = text[start : start + 200].replace("\t", " ")
+            shown = "".join(c if c.isprintable() else " " for c in at.text[start : start + 200])
             carets = " " * (at.column - 1 - start) + "^" * min(max(at.width, 1), 100)
             lines += [
                 f"{margin}--> {at}{self.context}",
@@ -55,6 +65,11 @@ class Diagnostic:
             lines.append(f"{margin} = hint: {self.hint}")
         return "\n".join(lines)
 
+    def place(self) -> tuple[str, int, int]:
+        """A key that sorts by file, line and column."""
+        at = self.position
+        return (at.source.name, at.line, at.column) if at else ("", 0, 0)
+
     def to_json(self) -> dict[str, Any]:
         at = self.position
         return {
@@ -64,6 +79,7 @@ class Diagnostic:
             "file": at.source.name if at else None,
             "line": at.line if at else None,
             "column": at.column if at else None,
+            "context": self.context.removeprefix(", "),
             "label": self.label,
             "hint": self.hint,
         }
@@ -99,7 +115,9 @@ def nearest(wrong: str, known: Iterable[str], synonyms: dict[str, str] | None = 
     """A hint for a name that is not among `known`."""
     known = list(known)
     meant = (synonyms or {}).get(wrong.lower())
-    close = [meant] if meant in known else difflib.get_close_matches(wrong.lower(), known[-500:], 1)
-    if close:
-        return f"did you mean `{close[0]}`?"
+    if meant in known:
+        return f"did you mean `{meant}`?"
+    candidates = {name.lower(): name for name in known[-_MOST_CANDIDATES:]}
+    if close := difflib.get_close_matches(wrong.lower()[:100], candidates, 1):
+        return f"did you mean `{candidates[close[0]]}`?"
     return f"choose from {quoted(known, 24)}" if known else "there is none to choose from here"

@@ -1,7 +1,9 @@
 """`$` expressions in a spec's values."""
 
 import ast
+import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +18,7 @@ from .document import Item
 MARK = "_0_"  # stands for $, so that Python's parser takes the name
 _LONGEST, _MOST_VALUES = 2000, 100_000
 _REFERENCE = re.compile(r"\$(?=[A-Za-z_])")
+_WORDS = re.compile(r"(?!.*\b_)[-+\w. ]*", re.ASCII)
 _LITERALS = {"true": True, "false": False, "null": None}
 _PROPERTIES: dict[str, Callable[[TensorType], Any]] = {
     "channels": lambda x: x.channels,
@@ -32,7 +35,8 @@ def parse_expression(item: Item, text: str) -> ast.expr:
     try:
         if len(text) > _LONGEST:
             raise SyntaxError(f"it is longer than {_LONGEST} characters")
-        tree = ast.parse(f"({_REFERENCE.sub(MARK, text.strip())}\n)", mode="eval").body
+        with warnings.catch_warnings(action="ignore"):  # Python's own, as for `1if`
+            tree = ast.parse(f"({_REFERENCE.sub(MARK, text.strip())}\n)", mode="eval").body
         if sum(1 for _ in ast.walk(tree)) > 500:
             raise SyntaxError("it has too many terms")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as failure:
@@ -49,6 +53,19 @@ def bare_param(item: Item | None, params: Mapping[str, Item]) -> str | None:
     """The param's name, if the value is `$name` and nothing more."""
     text = item.value if item and isinstance(item.value, str) else ""
     return text[1:] if text.startswith("$") and text[1:] in params else None
+
+
+def check_words(value: Any, item: Item) -> Any:
+    """A value on its way into a block. It may reach emitted code, so its text must be plain."""
+    if isinstance(value, tuple | dict):
+        for inner in (*value, *value.values()) if isinstance(value, dict) else value:
+            check_words(inner, item)
+    elif isinstance(value, str) and not _WORDS.fullmatch(value):
+        hint = "text in a block's params is a name, such as an op's or an option's"
+        raise error("bad-expression", f"a block cannot take the text {value!r}", item.at, hint=hint)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise error("bad-expression", "this number is too large", item.at)
+    return value
 
 
 def _size(value: Any, room: int) -> int:
@@ -112,6 +129,8 @@ class Bindings:
             value = calculate(tree, lambda node: untraced(self._look_up(node, item)[0]))
         except CannotCalculate as failure:
             raise error("bad-expression", f"cannot work this out: {failure}", item.at) from None
+        if isinstance(value, float) and not math.isfinite(value):
+            raise error("bad-expression", "this number is too large", item.at)
         if isinstance(tree, ast.Name | ast.Attribute):
             value, source = self._look_up(tree, item)
             return traced(value, source), source
@@ -128,7 +147,9 @@ class Bindings:
                 return ast.Call(node.func, [self.visit(argument) for argument in node.args], [])
 
             def visit_Name(self, node: ast.expr) -> ast.expr:
-                return ast.Name(bindings._look_up(node, item)[1])
+                value, source = bindings._look_up(node, item)
+                check_words(value, item)
+                return ast.Name(source)
 
             visit_Attribute = visit_Name
 
@@ -144,9 +165,13 @@ class Bindings:
         plain = ast.Constant | ast.Name | ast.Attribute | ast.List | ast.Tuple | ast.Subscript
         operators = ast.UnaryOp | ast.BinOp | ast.BoolOp | ast.Compare | ast.IfExp
         known = isinstance(node, ast.Call) and getattr(node.func, "id", "") in FUNCTIONS
-        text = isinstance(node, ast.Constant) and not re.fullmatch(r"[-+\w. ]*", str(node.value))
-        if text or not (known or isinstance(node, plain | operators)):
-            raise error("bad-expression", f"`{ast.unparse(node)}` is not allowed here", item.at)
+        if isinstance(node, ast.Constant):
+            allowed = isinstance(check_words(node.value, item), int | float | str | None)
+        else:
+            allowed = known or isinstance(node, plain | operators)
+        if not allowed:
+            written = ast.unparse(node).replace(MARK, "$")
+            raise error("bad-expression", f"`{written}` is not allowed here", item.at)
 
     def _look_up(self, node: ast.expr, item: Item) -> tuple[Any, str]:
         if isinstance(node, ast.Name) and node.id.lower() in _LITERALS:
@@ -162,9 +187,11 @@ class Bindings:
             if isinstance(node, ast.Attribute) and (found := scope.types(name)):
                 value = _property(found, name, node.attr, item)
                 return value, literal(value) if scope is self else repr(untraced(value))
-            if name in scope.params:
+            # In a block's `params: {width: $width}`, the second is the spec's own.
+            outward = name in scope._open and scope.outer and name in scope.outer.params
+            if name in scope.params and not outward:
                 value = scope.param(name)
-                if isinstance(node, ast.Name):
+                if not isinstance(node, ast.Attribute):
                     return value, f"${name}" if scope.in_block else literal(value)
                 if not isinstance(value, dict) or node.attr not in value:
                     raise error("bad-expression", f"`${name}` has no `{node.attr}`", item.at)

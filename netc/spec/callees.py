@@ -8,15 +8,18 @@ from netc.diagnostics import error
 from netc.ir import CHANNELS, Call, Graph, Node, TensorType, Value
 from netc.ir.dims import TracedInt, substitute, traced, untraced
 
-from .bindings import Bindings, is_expression
+from .bindings import Bindings, check_words, is_expression
 from .document import Item
-from .elaboration import Body, Callee, Results, Use
+from .elaboration import Body
 from .layer_syntax import LAYER_KEYS, check_name
 from .report import Poisoned, check_keys
 from .scope import Scope
 from .starts import read_starts
+from .uses import Callee, Results, Use
 
 _DEEPEST = 24
+_NOT_AN_OUTPUT = "that must be a layer that computes numbers, outside any `map`"
+_OWN_TO_A_BLOCK = ("act", "dropout", "init")  # common keys that a block's params may take over
 
 
 def _retyped(found: TensorType, size: Any) -> TensorType:
@@ -75,25 +78,28 @@ class Block:
         self.inputs = [
             check_name(i.text("an input"), i.at, "an input", False) for i in self.input_items
         ]
+        if not self.inputs or len(set(self.inputs)) < len(self.inputs):
+            raise item.value["inputs"].wrong("`inputs` must list one or more different names")
         self.widths = (
             ["in_channels"] if len(self.inputs) == 1 else [f"{n}_channels" for n in self.inputs]
         )
         for param, default in self.params.items():
             check_name(param, default.key_at or default.at, "a param", attribute=False)
-            if param in (*LAYER_KEYS[:-3], *self.widths):
+            if param in (*LAYER_KEYS, *self.widths) and param not in _OWN_TO_A_BLOCK:
                 message = f"`{param}` cannot name a block's param: it already has a meaning"
                 raise error("bad-name", message, default.key_at)
         self._running = False
         self._shared: Call | None = None
 
     def callee(self) -> Callee:
-        return Callee(list(self.params), self.use)
+        main = next(iter(self.params)) if len(self.params) == 1 else None
+        return Callee(list(self.params), self.use, main, self.inputs)
 
     def use(self, body: Body, use: Use) -> Results:
         check_keys(use.options, f"`{self.name}`", [*self.params, *LAYER_KEYS])
         inputs: list[Value] | None = None
         with body.collecting():  # without its inputs, its layers' options are still checked
-            found = use.inputs(self.inputs)
+            found = use.inputs()
             _check_count(self.name, self.inputs, found, use)
             inputs = [
                 v if v.type.dtype == "int64" else body.scope.prepared(v, use.place.at)
@@ -103,6 +109,9 @@ class Block:
             call = self._instantiate(body, use, inputs)
             return _add_call(body, use, call, inputs or [], use.place.module)
         _only_from_the_top(self.name, body, use)
+        if self._shared and (init := use.common.get("init")):
+            hint = "give it in the module, or at the first call"
+            raise init.wrong(f"the weights of `{self.name}` already have their `init`", hint)
         self._shared = self._shared or self._instantiate(body, use, inputs)
         if inputs is None:
             raise Poisoned
@@ -120,7 +129,7 @@ class Block:
             raise error("circular", f"the {self.kind} `{self.name}` uses itself", use.place.at)
         if len(body.within) >= _DEEPEST:
             raise error("too-large", f"blocks can nest at most {_DEEPEST} deep", use.place.at)
-        given = {key: item.plain() for key, item in use.options.value.items()}
+        given = {key: check_words(item.plain(), item) for key, item in use.options.value.items()}
         for name, default in self.params.items():
             if default.value is None and name not in given:
                 raise error("missing-key", f"`{self.name}` needs `{name}`", use.place.at)
@@ -144,27 +153,28 @@ class Block:
         used = f"line {place.line}" if place.source == self.item.at.source else str(place)
         within = (*body.within, f", in {self.kind} `{self.name}` used at {used}")
         inner_body = Body(
-            body.context, scope, bindings, {}, use.starts, within, body.repeats, self.inputs[0]
+            body.context, scope, bindings, self.inputs[0], use.starts, within, body.repeats
         )
         errors = body.context.report.errors
         self._running = True
         outputs: list[Value] = []
         with inner_body.collecting():
-            inner_body.defaults = self.item.section("defaults")
-            if init := self.item.get("init"):
-                inner_body.starts = {**use.starts, **read_starts(bindings.bind(init))}
-            inner_body.check_defaults()
+            inner_body.read_settings(self.item)
+            if use.common.get("init"):  # what a use asks for counts before the block's own
+                inner_body.starts = {**inner_body.starts, **read_starts(use.common.get("init"))}
             inner_body.run(self.item.value["layers"])
             outputs = read_outputs(self.item.get("outputs"), inner_body)
             # A default that follows from other params is passed as its value.
             arguments |= {
-                n: given[n] if n in given else untraced(bindings.param(n)) for n in self.params
+                n: given[n] if n in given else check_words(untraced(bindings.param(n)), default)
+                for n, default in self.params.items()
             }
         self._running = False
-        if inputs is None or errors != body.context.report.errors or not outputs:
+        whole = errors == body.context.report.errors and all(scope.values.values())
+        if not whole or not outputs:
             raise Poisoned
         defaults = {
-            name: item.plain()
+            name: check_words(item.plain(), item)
             for name, item in self.params.items()
             if item.value is not None and not any(map(is_expression, item.walk()))
         }
@@ -178,16 +188,19 @@ def _form(found: TensorType) -> tuple[Any, ...]:
 def read_outputs(item: Item | None, body: Body) -> list[Value]:
     """The values that `outputs` names; without it, that of the last layer."""
     if item is None:
-        assert body.above is not None
-        if (last := body.scope.values[body.above]) is None:
-            raise Poisoned
+        last = body.last()
+        if last.type.folded or last.type.dtype != "float32":
+            at = body.scope.producers[last].position
+            message = f"`{last.name}` cannot be the output: {_NOT_AN_OUTPUT}"
+            raise error("bad-layer", message, at)
         return [last]
     outputs = [body.scope.read_item(inner) for inner in body.bindings.bind(item).several()]
     if not outputs or len(set(outputs)) < len(outputs):
         raise item.wrong("`outputs` must name one or more different layers")
-    if any(value in body.scope.inputs or value.type.folded for value in outputs):
-        hint = "an `identity` layer passes an input on"
-        raise item.wrong("an output must be a layer, and one that is outside any `map`", hint)
+    for value in outputs:
+        if value in body.scope.inputs or value.type.folded or value.type.dtype != "float32":
+            hint = "an `identity` layer passes an input on"
+            raise item.wrong(f"`{value.name}` cannot be an output: {_NOT_AN_OUTPUT}", hint)
     return outputs
 
 
@@ -201,13 +214,14 @@ class WholeNetwork:
     labels: Mapping[Value, tuple[str, ...] | None]  # of the outputs that predict classes
 
     def callee(self) -> Callee:
-        return Callee((), self.use)
+        names = [value.name for value in self.graph.inputs]
+        return Callee((), self.use, inputs=names, refuses=("tie", "init"))
 
     def use(self, body: Body, use: Use) -> Results:
         check_keys(use.options, f"`{self.name}`", LAYER_KEYS)
         _only_from_the_top(self.name, body, use)
         names = [value.name for value in self.graph.inputs]
-        inputs = use.inputs(names)
+        inputs = use.inputs()
         _check_count(self.name, names, inputs, use)
         for own, given in zip(self.graph.inputs, inputs, strict=True):
             self._check(own, given, use)

@@ -1,5 +1,7 @@
 """YAML 1.2 as a tree in which every value knows its place."""
 
+import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,10 +13,13 @@ import yaml
 from netc.diagnostics import Diagnostic, Error, Position, SourceText, error
 
 MOST_VALUES, DEEPEST = 2_000_000, 64
-_MOST_ALIASED = 100_000
+_MOST_ALIASED, _MOST_PROBLEMS, _LONGEST_HINT = 100_000, 50, 200
 
 _INT = re.compile(r"[-+]?[0-9]{1,300}|0x[0-9a-fA-F]{1,200}|0o[0-7]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_LINE_END = "[\n\x85\u2028\u2029]"  # as YAML sees it
+_UNPRINTABLE = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_FALSE_INDENT = re.compile(r"^[ -]*[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -76,7 +81,10 @@ class Item:
 
     def path(self, what: str) -> Path:
         """Relative to the file that it is written in."""
-        return self.at.source.folder / Path(self.text(what)).expanduser()
+        text = self.text(what)
+        if not text.strip() or not text.isprintable():
+            raise self.wrong(f"{what} must be the path of a file or a folder")
+        return self.at.source.folder / os.path.expanduser(text)
 
     def wrong(self, message: str, hint: str | None = None, code: str = "bad-option") -> Error:
         if hint is None and isinstance(self.value, str):
@@ -111,14 +119,14 @@ def _scalar(text: str) -> Any:
         return _WORDS[text]
     if _INT.fullmatch(text):
         return int(text, 0 if text[1:2] in ("x", "o") else 10)
-    return float(text) if _FLOAT.fullmatch(text) else text
+    return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
 
 
 class _Reader:
     def __init__(self, text: str, source: SourceText, shift: int) -> None:
         self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self.source, self.shift = source, shift
-        self.anchors: dict[str, tuple[Item, int]] = {}
+        self.anchors: dict[str, tuple[Item, int]] = {}  # each with the number of its values
         self.values = self.aliased = 0
         self.problems: list[Diagnostic] = []
 
@@ -145,7 +153,7 @@ class _Reader:
             limits = f"{MOST_VALUES:,} values, nested {DEEPEST} deep"
             raise error("too-large", f"a spec can hold at most {limits}", at)
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event.anchor or "", at)
+            return self.alias(event.anchor or "", at, depth)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             hint = "a spec holds only mappings, lists, numbers and text; use `yaml.safe_dump`"
             raise error("yaml", f"the tag `{event.tag}` is not allowed", at, hint=hint)
@@ -165,14 +173,15 @@ class _Reader:
             self.anchors[event.anchor] = item, self.values - before
         return item
 
-    def alias(self, anchor: str, at: Position) -> Item:
+    def alias(self, anchor: str, at: Position, depth: int) -> Item:
         if anchor not in self.anchors:
             raise error("yaml", f"`*{anchor}` refers to itself, or to no anchor above it", at)
         item, size = self.anchors[anchor]
         self.values += size
         self.aliased += size
-        if self.aliased > _MOST_ALIASED:
-            raise error("too-large", f"aliases may repeat at most {_MOST_ALIASED:,} values", at)
+        if self.aliased > _MOST_ALIASED or depth + _height(item) > DEEPEST:
+            message = f"aliases may repeat at most {_MOST_ALIASED:,} values, nested {DEEPEST} deep"
+            raise error("too-large", message, at)
         return item
 
     def mapping(self, children: list[Item]) -> dict[str, Item]:
@@ -195,10 +204,9 @@ class _Reader:
     def check_commas(self, children: list[Item], is_mapping: bool) -> None:
         """Inside brackets, a comma ends a value even between parentheses."""
         for index, item in enumerate(children):
-            text, line = item.written or "", self.source.lines[item.at.line - 1]
-            rest = line[item.at.column - 1 :]
-            hint = None
-            if text.count("(") > text.count(")") and rest.startswith(text + ","):
+            text, hint = item.written or "", None
+            unclosed = text.count("(") > text.count(")")
+            if unclosed and (rest := item.at.rest(_LONGEST_HINT)).startswith(text + ","):
                 closed = (n for n in range(len(text), len(rest) + 1) if _balanced(rest[:n]))
                 whole = rest[: next(closed, len(rest))]
                 message = "inside { } and [ ], a comma ends the value"
@@ -209,12 +217,29 @@ class _Reader:
                 self.problems.append(Diagnostic("yaml", message, item.at, hint=hint))
 
 
+def _height(item: Item) -> int:
+    if not isinstance(item.value, dict | list):
+        return 0
+    items = item.value.values() if isinstance(item.value, dict) else item.value
+    return 1 + max(map(_height, items), default=0)
+
+
 def _balanced(text: str) -> bool:
     return text.count("(") == text.count(")")
 
 
 def parse(text: str, source: SourceText, shift: int = 0) -> Item:
     """`shift` is the number of columns before `text` on the line that messages show."""
+    if found := _UNPRINTABLE.search(text):
+        before = re.split(_LINE_END, text[: found.start()])
+        at = Position(source, len(before), len(before[-1]) + 1 + shift)
+        message = f"YAML does not allow the character U+{ord(found[0]):04X}"
+        raise error("yaml", message, at, hint="remove it, and save the file as UTF-8")
+    if found := _FALSE_INDENT.search(text):
+        before = re.split(_LINE_END, text[: found.end() - 1])
+        at = Position(source, len(before), len(before[-1]) + 1 + shift)
+        message = f"this looks like a space, and is the character U+{ord(found[0][-1]):04X}"
+        raise error("yaml", message, at, hint="indent with plain spaces")
     reader = _Reader(text, source, shift)
     try:
         item = reader.document()
@@ -232,11 +257,8 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
             )
         message = f"this is not valid YAML: {failure.problem}"
         raise error("yaml", message, at, hint=next(filter(None, hints), None)) from None
-    except yaml.YAMLError as failure:
-        reason = str(failure).splitlines()[0]
-        raise error("yaml", f"{source.name} is not valid YAML: {reason}") from None
     if reader.problems:
-        raise Error(*reader.problems)
+        raise Error(*sorted(reader.problems[:_MOST_PROBLEMS], key=Diagnostic.place))
     return item
 
 
@@ -253,8 +275,7 @@ def read_text(path: Path, asked_at: Position | None) -> str:
 
 def read(path: Path, asked_at: Position | None = None) -> Item:
     text = read_text(path, asked_at)
-    lines = re.split("[\n\x85\u2028\u2029]", text)  # what YAML takes for the end of a line
-    return parse(text, SourceText(str(path), path.parent, lines))
+    return parse(text, SourceText(str(path), path.parent, re.split(_LINE_END, text)))
 
 
 class _Dumper(yaml.SafeDumper):
@@ -263,7 +284,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 # Quote text that YAML 1.2 would read as a number, such as "1e-4".
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     "!number", re.compile(f"(?:{_INT.pattern}|{_FLOAT.pattern})$"), list("-+.0123456789")
 )
 

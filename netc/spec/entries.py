@@ -11,12 +11,14 @@ from netc.passes import inline, weights_of
 from .bindings import Bindings
 from .callees import read_outputs
 from .document import Item
-from .elaboration import Body, Callee
-from .inputs import Declared, declare
+from .elaboration import FAILED, Body
+from .inputs import Declared
+from .interface import add_inputs, declare_inputs
 from .layer_syntax import check_name
 from .outputs import Readings
 from .report import Poisoned, check_keys
 from .scope import Scope
+from .uses import Callee
 
 
 @dataclass(frozen=True)
@@ -27,88 +29,82 @@ class Draft:
     predicts: Mapping[str, str]
 
 
+def predictions(readings: Readings, outputs: Sequence[Value]) -> dict[str, str]:
+    return {value.name: target.name for value in outputs if (target := readings.target(value))}
+
+
+def _can_enter(value: Value) -> bool:
+    found = value.type
+    derived = any(isinstance(size, Free) and size.steps for size in found.shape)
+    return not (derived or found.folded or found.pending) and found.dtype == "float32"
+
+
+def _record(value: Value) -> Record:
+    shape = [size if isinstance(size, int) else str(size) for size in value.type.shape]
+    return {"kind": "tensor", "name": value.name, "shape": shape}
+
+
 @dataclass(frozen=True)
 class EntryReader:
     main: Body
     readings: Readings
     inputs: Mapping[str, Declared]
-    network: Callee  # what `self` calls
+    network: Callee | None  # what `self` calls
+    outputs: Sequence[Value]  # the network's; none if its layers have failed
 
-    @staticmethod
-    def predicts(readings: Readings, outputs: Sequence[Value]) -> dict[str, str]:
-        return {v.name: target.name for v in outputs if (target := readings.target(v))}
-
-    def read(self, name: str, item: Item, outputs: Sequence[Value]) -> Draft:
+    def read(self, name: str, item: Item, is_first: bool) -> Draft:
         at = item.key_at or item.at
-        check_name(check_name(name, at, "an entry", attribute=False), at, "an entry")
+        check_name(name, at, "an entry", number=False)
+        if name.lower() == "model" and not is_first:
+            message = "only the first entry can be named `model`, since its file is model.onnx"
+            raise error("bad-name", message, at)
         own_layers = item.get("layers")
-        check_keys(
-            item, f"the entry `{name}`", ["outputs", "layers", "inputs" if own_layers else "from"]
-        )
-        if item.key_at and (name in self.main.scope.values or name in self.main.context.callees):
+        keys = ["outputs", "layers", "inputs" if own_layers else "from"]
+        check_keys(item, f"the entry `{name}`", keys)
+        if item.key_at and (self.main.scope.is_taken(name) or name in self.main.context.callees):
             raise error("duplicate-name", f"an entry and a layer are both named `{name}`", at)
-        if own_layers:
-            return self._with_layers(name, item)
-        scope = self.main.scope
+        return self._with_layers(name, item, own_layers) if own_layers else self._part(name, item)
+
+    def _part(self, name: str, item: Item) -> Draft:
+        scope, outputs, given = self.main.scope, self.outputs, []
+        if start := item.get("from"):
+            given = [scope.read_item(inner) for inner in self.main.bindings.bind(start).several()]
         if wanted := item.get("outputs"):
-            outputs = [self.readings.finished(v, at) for v in read_outputs(wanted, self.main)]
-        start = item.get("from")
-        given = [scope.read_item(inner) for inner in start.several()] if start else []
+            outputs = [self.readings.finished(v, item.at) for v in read_outputs(wanted, self.main)]
+        if not outputs:
+            raise Poisoned
         graph = scope.graph(name, outputs).slice(outputs, given)
         cuts = [value for value in given if value not in scope.inputs]
-        for value in cuts:
-            derived = any(isinstance(size, Free) and size.steps for size in value.type.shape)
-            if start and (
-                value not in graph.inputs
-                or value in outputs
-                or derived
-                or value.type.folded
-                or value.type.pending
-            ):
+        for value in given:
+            recomputed = value in cuts and scope.producers[value] in graph.nodes  # for another port
+            fits = value not in cuts or (_can_enter(value) and value not in outputs)
+            if start and (value not in graph.inputs or recomputed or not fits):
                 hint = "it must be a layer that the outputs are computed from, with plain sizes"
                 raise start.wrong(f"the entry cannot start at `{value.name}`", hint)
-        records = {
-            v.name: {
-                "kind": "tensor",
-                "name": v.name,
-                "shape": [n if isinstance(n, int) else str(n) for n in v.type.shape],
-            }
-            for v in cuts
-        }
-        return Draft(name, graph, records, self.predicts(self.readings, outputs))
+        records = {value.name: _record(value) for value in cuts}
+        return Draft(name, graph, records, predictions(self.readings, outputs))
 
-    def _with_layers(self, name: str, item: Item) -> Draft:
-        scope, report = Scope(prefix=f"{name}_"), self.main.context.report
-        errors = report.errors
-        declared = {
-            key: declare(
-                check_name(key, inner.at, "an input", False), inner, self.main.bindings, self.inputs
-            )
-            for key, inner in item.section("inputs").items()
-        }
-        for key, found in ({**self.inputs, **declared}).items():
-            scope.add_input(key, found.type, found.item.at)
-        first = list(declared) or [
-            v.name
-            for v in self.main.scope.graph("", ()).slice(self.main.scope.nodes[-1].outputs).inputs
-        ]
-        context = replace(
-            self.main.context, callees={**self.main.context.callees, "self": self.network}
-        )
-        bindings = Bindings({}, self.main.bindings, scope.type_of)
-        body = Body(context, scope, bindings, {}, {}, above=first[0] if len(first) == 1 else None)
-        body.run(item.value["layers"])
-        if errors != report.errors:
+    def _with_layers(self, name: str, item: Item, layers: Item) -> Draft:
+        main, scope = self.main, Scope(prefix=f"{name}_")
+        report, errors = main.context.report, main.context.report.errors
+        declared = declare_inputs(item, main.bindings, self.inputs, report, {})
+        add_inputs(scope, item, {**self.inputs, **declared})
+        first = list(declared) or (self.network.inputs if self.network else [FAILED])
+        context = replace(main.context, callees={**main.context.callees, "self": self.network})
+        bindings = Bindings({}, main.bindings, scope.type_of)
+        body = Body(context, scope, bindings, first[0] if len(first) == 1 else None)
+        body.run(layers)
+        outputs = read_outputs(item.get("outputs"), body)
+        if errors != report.errors or not self.outputs or not all(scope.values.values()):
             raise Poisoned
         readings, inputs = Readings(scope), {value.name: value for value in scope.inputs}
         for layer, target in body.predicts.items():
             readings.declare(scope.read(layer, target.at), target, inputs)
-        outputs = read_outputs(item.get("outputs"), body)
         graph = scope.graph(name, outputs).slice(outputs)
-        known = weights_of(inline(self.main.scope.graph("", ())))
+        known = weights_of(inline(main.scope.graph("", ())))
         if strays := [key for key in weights_of(inline(graph)) if key not in known]:
             hint = "an entry can call `self` and the modules that the network uses"
             message = f"an entry cannot have weights of its own, such as `{strays[0]}`"
             raise error("bad-layer", message, item.key_at, hint=hint)
-        records = {key: found.record for key, found in declared.items()}
-        return Draft(name, graph, records, self.predicts(readings, outputs))
+        records = {key: found.record for key, found in declared.items() if found}
+        return Draft(name, graph, records, predictions(readings, outputs))

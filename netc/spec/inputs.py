@@ -1,17 +1,19 @@
 """The `inputs` and `data` sections."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from netc.diagnostics import error, nearest
 from netc.ir import CHANNELS, Amount, Count, Free, Invalid, Options, TensorType
 from netc.ops.encoding import OneHot, ScalePixels, Standardise
 from netc.ops.shaping import named_axes
 
-from .bindings import Bindings
+from .bindings import Bindings, bare_param
 from .document import Item
 from .report import choose, validate
 
@@ -39,6 +41,13 @@ class ImageInput(Input):
     interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
     mean: float | tuple[float, ...] = 0.0
     std: Positive | tuple[Positive, ...] = 255.0
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _channels_first(cls, shape: Any) -> Any:
+        if isinstance(shape, tuple) and len(shape) == 3 and shape[0] not in (1, 3, 4):
+            raise ValueError("[channels, height, width] with 1, 3 or 4 channels")
+        return shape
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -72,8 +81,10 @@ class ClassInput(Input):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.shape and (self.classes == "auto" or self._count() > 256):  # type: ignore[operator]
+        if self.shape and not 0 < (self._count() or 0) <= 256:
             raise ValueError("a mask needs `classes`: their names, or a number up to 256")
+        if repeated := [name for name, n in Counter(self._labels() or ()).items() if n > 1]:
+            raise ValueError(f"the class `{repeated[0]}` is listed twice")
         return self
 
     def _labels(self) -> tuple[str, ...] | None:
@@ -163,12 +174,12 @@ class Declared:
     type: TensorType
     record: dict[str, Any]
 
-    @property
-    def automatic(self) -> str | None:
-        """The key whose value the data must give."""
-        if self.record.get("count", 0) is None:
-            return "classes"
-        return "shape" if self.record.get("shape", ()) is None else None
+
+def open_key(record: Mapping[str, Any]) -> str | None:
+    """The key of an input whose value the data must give."""
+    if record.get("count", 0) is None:
+        return "classes"
+    return "shape" if record.get("shape", ()) is None else None
 
 
 def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declared]) -> Declared:
@@ -180,9 +191,8 @@ def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declar
     item = item.updated(bound)
     if like := item.get("like"):
         if (wanted := like.text("`like`")) not in others:
-            raise like.wrong(
-                f"there is no input `{wanted}`", nearest(wanted, others), "unknown-name"
-            )
+            hint = nearest(wanted, others) if others else "it names a module's input: MODULE.INPUT"
+            raise like.wrong(f"`like` finds no input `{wanted}`", hint, "unknown-name")
         model = others[wanted].item.updated({"scale": None})  # the module scales for itself
         item = replace(item, value=model.updated({**item.value, "like": None}).value)
     kind, options = choose(item, what, KINDS)
@@ -206,7 +216,7 @@ class Split(Options):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if (self.val or 0.1) + self.test >= 1:
+        if (0.1 if self.val is None else self.val) + self.test >= 1:
             raise ValueError("`val` and `test` together must be less than 1")
         return self
 
@@ -217,6 +227,7 @@ class Data(Options):
     bind: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
         default_factory=dict
     )
+    folder: str | None = None  # where the paths in `rows` start
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
 
@@ -224,15 +235,30 @@ class Data(Options):
     def _one_source(self) -> Self:
         if self.source and self.rows:
             raise ValueError("give `source` or `rows`, not both")
+        if self.folder and not self.rows:
+            raise ValueError("`folder` goes with `rows`; the paths in a file start beside it")
         return self
+
+
+def _columns(item: Item, params: Bindings) -> Item:
+    """A column's name may hold a $ or be a number, so only a bare `$param` is worked out."""
+    if bare_param(item, params.params):
+        item = params.bind(item)
+    if isinstance(item.value, list):
+        return replace(item, value=[_columns(inner, params) for inner in item.value])
+    return replace(item, value=item.text("a column"))
 
 
 def read_data(item: Item, params: Bindings) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments of a `netc_runtime.data.Source`, and what each input is bound to."""
     item.mapping("`data`")
-    data = validate(Data, item.updated({"split": None}), "`data`", ["split"])
+    bound = {key: params.bind(found) for key in ("encoding", "decimal") if (found := item.get(key))}
+    if bind := item.get("bind"):
+        columns = {name: _columns(inner, params) for name, inner in bind.mapping("`bind`").items()}
+        bound["bind"] = bind.updated(columns)
+    data = validate(Data, item.updated({**bound, "split": None}), "`data`", ["split"])
     split = validate(Split, params.bind(item.get("split") or Item({}, item.at)), "`split`")
-    source = {
+    source: dict[str, Any] = {
         "location": data.source,
         "rows": data.rows,
         "val": (0.0 if data.rows else 0.1) if split.val is None else split.val,
@@ -242,5 +268,5 @@ def read_data(item: Item, params: Bindings) -> tuple[dict[str, Any], dict[str, A
         "decimal": data.decimal,
     }
     if rows := item.get("rows"):
-        source["base"] = rows.at.source.folder.absolute()
+        source["base"] = Path(data.folder or rows.at.source.folder).absolute()
     return source, data.bind

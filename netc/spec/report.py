@@ -1,5 +1,7 @@
 """Collecting all independent errors in one pass, and turning pydantic's into ours."""
 
+import itertools
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,10 +32,16 @@ SYNONYMS = {  # what other libraries call things
     "swish": "silu",
 }
 _MOST_ERRORS = 50
+_MOST_FAILURES = 300  # counting each use of a faulty block
+_FATAL = ("too-large", "circular")
 
 
 class Poisoned(Exception):
     """Something that this depends on has failed, and has been reported."""
+
+
+class _Abandoned(Exception):
+    """Going on would take too long, or for ever."""
 
 
 class Report:
@@ -54,19 +62,25 @@ class Report:
         except Poisoned:
             pass
         except Error as failure:
-            if failure.diagnostics[0].code in ("too-large", "circular"):
-                raise
             for diagnostic in failure.diagnostics:
                 self.add(diagnostic, context)
+            if failure.diagnostics[0].code in _FATAL or self.errors > _MOST_FAILURES:
+                raise _Abandoned from None
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Around all the work, which ends here if it cannot go on."""
+        try:
+            with self.collecting():
+                yield
+        except _Abandoned:
+            pass
+        except RecursionError:
+            self.add(Diagnostic("too-large", "the spec's values and blocks are nested too deeply"))
 
     def finish(self) -> tuple[Diagnostic, ...]:
         """Raise the errors, in the order of their files and lines; or return the warnings."""
-
-        def place(found: Diagnostic) -> tuple[str, int, int]:
-            at = found.position
-            return (at.source.name, at.line, at.column) if at else ("", 0, 0)
-
-        ordered = sorted(self._found.values(), key=place)
+        ordered = sorted(self._found.values(), key=Diagnostic.place)
         if self.errors:
             raise Error(*[found for found in ordered if found.severity == "error"][:_MOST_ERRORS])
         return tuple(ordered)
@@ -80,10 +94,11 @@ def unknown_key(key: str, item: Item, what: str, known: Iterable[str]) -> Diagno
 
 
 def check_keys(item: Item, what: str, known: Iterable[str]) -> None:
-    known = list(known)
+    known = dict.fromkeys(known)
     strays = {key: inner for key, inner in item.mapping(what).items() if key not in known}
     if strays:
-        raise Error(*(unknown_key(key, inner, what, known) for key, inner in strays.items()))
+        first = itertools.islice(strays.items(), _MOST_ERRORS)
+        raise Error(*(unknown_key(key, inner, what, known) for key, inner in first))
 
 
 def _is_traced(value: Any) -> bool:
@@ -145,12 +160,12 @@ def _bad_value(key: str, item: Item, problems: list[Any], what: str) -> Diagnost
         for problem in problems
         if closeness(problem) == best
     )
-    found = repr(item.plain()).replace("(", "[").replace(")", "]")[:60]
+    found = json.dumps(item.plain(), ensure_ascii=False)[:60]
     return Diagnostic(
         "bad-option",
         f"{what} cannot take this `{key}`",
         item.at,
-        f"expected {' or '.join(wanted)}, found {repr(item.value)[:60] if item.written else found}",
+        f"expected {' or '.join(wanted)}, found {found}",
         spelling_hint(item.value) if isinstance(item.value, str) else None,
     )
 

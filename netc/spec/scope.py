@@ -1,12 +1,15 @@
 """A graph while it is being built: its names, and the adding of typed nodes."""
 
+import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netc.diagnostics import Position, error, nearest
-from netc.ir import Graph, Invalid, Node, Op, TensorType, Value
+from netc.ir import CHANNELS, Call, Graph, Invalid, Node, Op, TensorType, Value
+from netc.ir.graph import join
 from netc.ops.convolution import Conv
 from netc.ops.pooling import Pool
 
@@ -15,6 +18,7 @@ from .report import Poisoned
 from .starts import Starts, with_starts
 
 _MOST_VALUES = 2**40  # in one tensor
+_AXIS_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,17 @@ class Scope:
     upcoming: set[str] = field(default_factory=set)
     _prepared: dict[Value, Value] = field(default_factory=dict)
     _helpers: Counter[str] = field(default_factory=Counter)
+    _owners: dict[str, Node] = field(default_factory=dict)
+    _searched: int = 0  # how many of the nodes `_owners` covers
+
+    def is_taken(self, name: str) -> bool:
+        return name in self.upcoming or name in self.positions
+
+    def weight_owners(self) -> Mapping[str, Node]:
+        """The nodes of finished layers that have a `weight`, by their modules' paths."""
+        self._owners.update(_weight_owners(self.nodes[self._searched :]))
+        self._searched = len(self.nodes)
+        return self._owners
 
     def declare(self, name: str, at: Position) -> None:
         if first := self.positions.get(name):
@@ -92,7 +107,10 @@ class Scope:
             raise error("bad-type", message, at, hint="put `counts` before it")
         if value.type.pending is not None and value not in self._prepared:
             name = f"{value.name or 'mapped'}_scale".replace(".", "_")
-            if name in self.upcoming or name in self.positions:
+            if self.is_taken(name) and value.type.dtype == "float32":
+                message = f"the name `{name}` is kept for the fitted scaling of `{value.name}`"
+                raise error("duplicate-name", message, self.positions.get(name, at))
+            if self.is_taken(name):
                 name = self.helper(Place(name, at), value.type.pending).module
             self.positions[name] = at
             place = Place(name, at, self.prefix + name)
@@ -139,14 +157,14 @@ class Scope:
             found = op.infer(*types)
             results = found if isinstance(found, tuple) else (found,)
             weights = op.weights(*types)
-            if max(part.size for part in (*results, *weights.values())) > _MOST_VALUES:
-                raise Invalid(
-                    "too-wide", "this needs a tensor of more than a million million values"
-                )
+            if max(part.size for part in [*results, *weights.values()]) > _MOST_VALUES:
+                message = "this needs a tensor of more than a million million values"
+                raise Invalid("too-wide", message)
+            _check_axis_names(results)
         except Invalid as failure:
             label = ", ".join(f"{self.describe(v)} is {v.type}" for v in given if v.type.batched)
-            hint = failure.hint or self._mismatch_hint(given, failure)
-            raise error(failure.code, failure.message, place.at, label, hint) from None
+            advice = failure.hint or self._mismatch_hint(given, failure)
+            raise error(failure.code, failure.message, place.at, label, advice) from None
         outputs = tuple(Value(names[i] if names else "", x) for i, x in enumerate(results))
         if starts and op.initialisable:
             weights = with_starts(weights, starts)
@@ -177,20 +195,37 @@ class Scope:
 
         def extent(value: Value) -> tuple[Any, ...]:
             return tuple(
-                n for n, axis in zip(value.type.shape, value.type.axes, strict=True) if axis != "C"
+                n
+                for n, axis in zip(value.type.shape, value.type.axes, strict=True)
+                if axis != CHANNELS
             )
 
         if len(set(map(extent, given))) == 1:
             return "only the channels differ; a 1x1 conv or a dense layer changes their number"
-        value = min(
-            given, key=lambda v: v.type.size // (v.type.channels if "C" in v.type.axes else 1)
-        )
+        value = min(given, key=lambda v: math.prod(n for n in extent(v) if isinstance(n, int)))
         while (node := self.producers.get(value)) and node.inputs and node.position:
             if extent(node.inputs[0]) != extent(value):
                 where = f"`{node.layer}` (line {node.position.line})"
                 if isinstance(node.op, Conv | Pool) and node.op.stride not in (1, None):
-                    stride = node.op.stride
-                    return f"{where} has stride {stride}; give the shortcut a 1x1 conv with the same stride"
+                    advice = "give the shortcut a 1x1 conv with the same stride"
+                    return f"{where} has stride {node.op.stride}; {advice}"
                 return f"{where} changes the size from {node.inputs[0].type} to {value.type}"
             value = node.inputs[0]
         return None
+
+
+def _check_axis_names(types: Iterable[TensorType]) -> None:
+    """They appear in the comments of emitted code."""
+    for name in (name for found in types for name in found.axes):
+        if not _AXIS_NAME.fullmatch(name):
+            raise Invalid("bad-name", f"{name!r} cannot name an axis", "use letters and digits")
+
+
+def _weight_owners(nodes: Iterable[Node], prefix: str = "") -> Iterator[tuple[str, Node]]:
+    for node in nodes:
+        path = join(prefix, node.module)
+        if isinstance(node.op, Call):
+            yield from _weight_owners(node.op.graph.nodes, path)
+        elif weight := node.weights.get("weight"):
+            weight = replace(weight, tied_to=weight.tied_to and join(prefix, weight.tied_to))
+            yield path, replace(node, weights={"weight": weight})

@@ -1,0 +1,85 @@
+"""A spec's inputs as a whole: which of them the layers read, and which are answers."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from netc.diagnostics import error
+from netc.ir.network import Record
+
+from .bindings import Bindings
+from .document import Item
+from .inputs import Declared, declare
+from .layer_syntax import check_name
+from .report import Poisoned, Report, check_keys
+from .scope import Scope
+
+
+def declare_inputs(
+    holder: Item,
+    bindings: Bindings,
+    others: Mapping[str, Declared],
+    report: Report,
+    bound: Mapping[str, object],
+) -> dict[str, Declared | None]:
+    """The `inputs` of a spec or of an entry; None for one that has failed.
+
+    `others` are those that `like` can name, and `bound` is the data's `bind`.
+    """
+    found: dict[str, Declared | None] = {}
+    errors = report.errors
+    for name, item in holder.section("inputs").items():
+        at, found[name] = item.key_at or item.at, None
+        with report.collecting():
+            check_name(name, at, "an input", attribute=False)
+            item.mapping(f"the input `{name}`")
+            if name in bound:
+                item = item.updated({"bind": Item.of(bound[name], at)})
+            if errors and (like := item.get("like")) and like.written not in others:
+                raise Poisoned  # the module that it names has failed
+            found[name] = declare(name, item, bindings, others)
+    return found
+
+
+def add_inputs(scope: Scope, holder: Item, inputs: Mapping[str, Declared | None]) -> None:
+    items = holder.section("inputs")
+    for name, found in inputs.items():
+        item = items.get(name) or (found.item if found else holder)
+        scope.add_input(name, found.type if found else None, item.key_at or item.at)
+
+
+def check_bound_names(document: Item) -> None:
+    if (data := document.get("data")) and (bind := data.get("bind")):
+        check_keys(bind, "`inputs`, which `bind` refers to,", document.section("inputs"))
+
+
+def require_inputs(document: Item) -> None:
+    if not document.section("inputs"):
+        hint = "for example, `inputs: {x: {type: tensor, shape: [4]}}`"
+        raise error("missing-key", "a spec needs `inputs`", document.at, hint=hint)
+
+
+def likely_sources(document: Item, inputs: Mapping[str, Declared]) -> list[str]:
+    """The inputs that are not answers, as far as can be told before the layers are read."""
+
+    def values(section: str, key: str) -> list[str]:
+        items = found.walk() if (found := document.get(section)) else ()
+        return [str(inner.plain()) for item in items if (inner := item.get(key))]
+
+    classes = {name for name, found in inputs.items() if found.record["kind"] in ("class", "mask")}
+    in_losses = set(re.findall(r"\w+", " ".join(values("train", "loss"))))
+    names = list(document.section("inputs"))
+    for answers in (set(values("layers", "predicts")), classes, in_losses):
+        names = [name for name in names if name not in answers] or names
+    return names
+
+
+def records(inputs: Mapping[str, Declared], sources: Sequence[str]) -> dict[str, Record]:
+    """The inputs as fields of the data; those that are not `sources` are targets."""
+    found = {n: {**declared.record, "target": n not in sources} for n, declared in inputs.items()}
+    image = next((record for record in found.values() if record["kind"] == "image"), {})
+    for record in found.values():
+        if record["kind"] == "mask" and image:  # a mask is framed as its image is
+            size, mask_size = min(image["shape"][1:]), min(record["shape"])
+            resize = image["resize"] and image["resize"] * mask_size // size
+            record |= {"resize": resize, "fit_by": image["fit_by"]}
+    return dict(found)
