@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from netc.diagnostics import Diagnostic
 from netc.ir import Call, Graph, Op
 from netc.ir.network import Record
-from netc.passes import inline, multiply_adds, parameter_count
+from netc.ops.encoding import ScalePixels, Standardise
+from netc.passes import inline, multiply_adds, weights_of
 from netc.spec import Overrides, compile_spec
 
 from .faults import Location, reporting
@@ -51,15 +52,17 @@ def _rows(graph: Graph) -> list[LayerRow]:
     }
     counted: set[str] = set()  # a module's weights count at its first call
     for node in graph.nodes:
-        if node.skipped or (node.layer.endswith("_scale") and node.inputs[0] in graph.inputs):
+        scales = isinstance(node.op, ScalePixels | Standardise) and node.inputs[0] in graph.inputs
+        if node.skipped or scales:
             continue
         flat = inline(Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs))
         found = node.outputs[0].type
         copies = 1
         for _, size in found.folded:
             copies *= size if isinstance(size, int) else 1
-        parameters = 0 if node.module in counted else parameter_count(flat)
-        counted.add(node.module)
+        weights = {name: w for name, w in weights_of(flat).items() if name not in counted}
+        parameters = sum(w.size for w in weights.values() if w.learned and not w.tied_to)
+        counted.update(weights)
         name = node.op.graph.name if isinstance(node.op, Call) else node.op.op
         remark = node.op.remark(*(v.type for v in node.inputs)) if isinstance(node.op, Op) else ""
         before = rows.pop(node.layer, None) or LayerRow("", "", [], 1, 0, 0, "")

@@ -11,7 +11,7 @@ from netc.spec import compile_spec
 from netc_runtime import data
 
 from .faults import Location, reporting
-from .folder import WEIGHTS, Folder
+from .folder import SPEC, WEIGHTS, Folder
 from .onnx_files import file_names, find_entry, write_entry
 from .starting_weights import match
 from .verifying import compare, stored_provenance
@@ -47,35 +47,38 @@ def _check_model_source(
             ) from None
 
 
+def _destination(output: Path, name: str) -> Path:
+    if output.is_dir():
+        return output / name
+    if output.suffix != ".onnx":
+        raise error("bad-option", f"the name of an ONNX file ends in .onnx, and {output} does not")
+    return output
+
+
 @reporting
 def export(
     folder: Location, output: Location | None = None, *, entry: str | None = None
 ) -> list[Path]:
     """Write ONNX from a build folder's weights: every entry, or one with `entry` or `output`."""
     found = Folder.existing(Path(folder))
-    network = compile_spec(found.path / "spec.yaml")
+    spec, weights = found.path / SPEC, found.path / WEIGHTS
+    network = compile_spec(spec)
     flat, provenance = inline(network.graph), stored_provenance(found.path)
     if provenance.function != function_hash(flat):
-        raise error(
-            "changed-function",
-            f"{found.path / 'spec.yaml'} no longer computes the function that the weights were made for",
-            hint="undo the change, or train again; each run keeps its own spec.yaml",
-        )
-    arrays = match(
-        read_weights(found.path / WEIGHTS), flat, str(found.path / WEIGHTS), skip_new=False
-    )
+        message = f"{spec} no longer computes the function that the weights were made for"
+        hint = "undo the change, or train again; each run keeps its own spec.yaml"
+        raise error("changed-function", message, hint=hint)
+    arrays = match(read_weights(weights), flat, str(weights), skip_new=False)
     _check_model_source(found, network, arrays, provenance)
-    if output:
-        path = Path(output, "model.onnx") if Path(output).is_dir() else Path(output)
-        if path.suffix != ".onnx":
-            raise error(
-                "bad-option", f"the name of an ONNX file ends in .onnx, and {path} does not"
-            )
-        write_entry(network, find_entry(network, entry), arrays, provenance, path)
-        return [path]
-    wanted = {
-        n: e for n, e in file_names(network).items() if not entry or e is find_entry(network, entry)
-    }
+    wanted = file_names(network)
+    if entry or output:
+        chosen = find_entry(network, entry)
+        name = next(name for name, candidate in wanted.items() if candidate is chosen)
+        wanted = {name: chosen}
+        path = _destination(Path(output or found.path), name)
+        if path.resolve() != (found.path / name).resolve():
+            write_entry(network, chosen, arrays, provenance, path)
+            return [path]
     with found.updating() as staging:
         for name, chosen in wanted.items():
             write_entry(network, chosen, arrays, provenance, staging / name)

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,8 +13,15 @@ from netc.backends.onnx import remove_stale_data
 from netc.diagnostics import error, quoted
 from netc_runtime import data
 
-WEIGHTS, INITIAL, MANIFEST = "weights.safetensors", "initial.safetensors", "build.json"
+from .faults import Location
+
+WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
+SPEC, MANIFEST = "spec.yaml", "build.json"
 _SAMPLE = 1 << 20
+
+
+def default_folder(spec: Location) -> Path:
+    return Path("build", Path(spec).stem)
 
 
 def _digest(content: bytes) -> str:
@@ -44,9 +52,7 @@ class Folder:
 
     @classmethod
     def existing(cls, path: Path) -> "Folder":
-        if missing := [
-            name for name in ("spec.yaml", "model.py", WEIGHTS) if not (path / name).is_file()
-        ]:
+        if missing := [name for name in (SPEC, "model.py", WEIGHTS) if not (path / name).is_file()]:
             message = f"{path} is not a build folder: it has no {missing[0]}"
             raise error(
                 "no-file", message, hint="`netc build SPEC` writes one, by default in build/"
@@ -58,8 +64,9 @@ class Folder:
         return path.is_file() and _fingerprint(path) not in self._written.get(name, ())
 
     def sort_out(self, texts: Mapping[str, str], others: list[str]) -> list[str]:
-        """The edited files that can stay, as netc would write them as it did. Others are an error."""
-        kept, clashes = [], [name for name in others if self.edited(name)]
+        """The edited files that can stay, since netc's text is unchanged. Any other is an error."""
+        kept: list[str] = []
+        clashes = [name for name in others if self.edited(name)]
         for name, text in texts.items():
             digest = _digest(text.encode())
             if self.edited(name) and _fingerprint(self.path / name) != digest:
@@ -67,10 +74,44 @@ class Folder:
         if clashes:
             raise error(
                 "edited-file",
-                f"this would replace {quoted(clashes)} in {self.path}, which netc did not write that way",
+                f"this would replace your own version of {quoted(clashes)} in {self.path}",
                 hint="--force replaces what you edited; -o builds in another folder",
             )
         return kept
+
+    def trained_weights(self, force: bool) -> data.Provenance | None:
+        """What the folder's weights say of themselves, if they are worth more than a seed."""
+        path = self.path / WEIGHTS
+        if not path.exists():
+            return None
+        try:
+            found = data.read_provenance(path)
+        except data.Error:
+            found = None
+        if found is None and not force:
+            hint = "move it away and give it to --weights, or use --force"
+            message = f"this would replace {path}, which netc did not write that way"
+            raise error("edited-file", message, hint=hint)
+        return found if found and found.trained else None
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[[], None]]:
+        """Yields a function that puts the sources and the initial weights back as they are now."""
+        names = [*(name for name in self._written if not name.endswith(".onnx")), INITIAL, MANIFEST]
+        names = [name for name in names if self._holds(name) and (self.path / name).is_file()]
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+            copies = {Path(scratch, str(index)): self.path / n for index, n in enumerate(names)}
+            for copy, original in copies.items():
+                try:
+                    os.link(original, copy)  # enough, since netc never writes into a file
+                except OSError:
+                    shutil.copyfile(original, copy)
+
+            def restore() -> None:
+                for copy, original in copies.items():
+                    os.replace(copy, original)
+
+            yield restore
 
     @contextmanager
     def updating(self, model_hash: str | None = None) -> Iterator[Path]:
@@ -101,9 +142,11 @@ class Folder:
     def remove_others(self, texts: Mapping[str, str]) -> None:
         """Remove the source files that an earlier build wrote, and this one has no use for."""
         for name in self._written.keys() - texts.keys():
-            inside = (self.path / name).resolve().is_relative_to(self.path.resolve())
-            if name.endswith(".py") and inside and not self.edited(name):
+            if name.endswith(".py") and self._holds(name) and not self.edited(name):
                 (self.path / name).unlink(missing_ok=True)
+
+    def _holds(self, name: str) -> bool:
+        return (self.path / name).resolve().is_relative_to(self.path.resolve())
 
     def _record(self, files: Mapping[str, list[str]]) -> None:
         self._written |= files

@@ -1,9 +1,9 @@
-"""The weights that a build starts with: pre-trained where there are some, else drawn from a seed."""
+"""The weights that a build starts with: pre-trained ones, and the rest drawn from a seed."""
 
 import zlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,17 +48,19 @@ def draw(weights: Mapping[str, Weight], seed: int) -> data.Arrays:
     return arrays
 
 
+def _under_own_names(found: data.Arrays, wanted: Mapping[str, Weight]) -> data.Arrays:
+    """Without DataParallel's or torch.compile's prefix, and with a tied weight's first name."""
+    wrapped = all(name.startswith(("module.", "_orig_mod.")) for name in found)
+    if wrapped and not found.keys() & wanted.keys():
+        found = {name.partition(".")[2]: array for name, array in found.items()}
+    # Savers that refuse shared tensors keep just one of the names.
+    return {w.tied_to: found[n] for n, w in wanted.items() if w.tied_to and n in found} | found
+
+
 def match(found: data.Arrays, flat: Graph, origin: str, skip_new: bool) -> data.Arrays:
     """A file's arrays for a network's weights. Anything missing, spare or misshapen is an error."""
     wanted = weights_of(flat)
-    if (
-        found
-        and all(name.startswith(("module.", "_orig_mod.")) for name in found)
-        and not found.keys() & wanted.keys()
-    ):
-        found = {
-            name.partition(".")[2]: array for name, array in found.items()
-        }  # DataParallel's, compile's
+    found = _under_own_names(found, wanted)
     new = tuple(f"{node.module}." for node in flat.nodes if node.new and node.weights and skip_new)
     taken, problems = {}, []
     for name, weight in wanted.items():
@@ -108,56 +110,64 @@ def _changed_function(origin: str) -> Exception:
     )
 
 
+def _from_file(
+    location: Location, flat: Graph, declared: data.Provenance, for_training: bool
+) -> StartingWeights:
+    path = find_weights(location)
+    old = provenance_of(path)
+    same = old is not None and old.function == declared.function
+    arrays = match(read_weights(path), flat, str(location), skip_new=not same)
+    message = f"{len(arrays):,} of {len(weights_of(flat)):,} tensors come from {location}"
+    notes = [note("weights", message)]
+    if old is None:
+        return StartingWeights(arrays, declared, notes)
+    whole = not any(node.new for node in flat.nodes)
+    if (old.edited_model or not same) and whole and not for_training:
+        raise _changed_function(str(location))
+    fields = tuple(  # another network's answers have labels and scales of their own
+        field.inheriting(old.fields, overrule=same) if same or not field.target else field
+        for field in declared.fields
+    )
+    provenance = replace(declared, fields=fields, trained=old.trained, holdout=old.holdout)
+    return StartingWeights(arrays, provenance, notes)
+
+
+def _from_modules(network: Network, flat: Graph, declared: data.Provenance) -> StartingWeights:
+    start, wanted = StartingWeights({}, declared), weights_of(flat)
+    for part in network.pretrained:
+        path, whole = find_weights(part.location, part.position), inline(part.whole)
+        old = provenance_of(path)
+        arrays = match(read_weights(path), whole, part.location, skip_new=old is None)
+        if old and (old.edited_model or old.function != function_hash(whole)):
+            raise _changed_function(part.location)
+        if old and not old.trained:
+            start.provenance = replace(declared, trained=False)
+        named = {join(part.module, name): array for name, array in arrays.items()}
+        used = {name: array for name, array in named.items() if name in wanted}
+        message = f"`{part.module}` takes {len(used):,} tensors from {part.location}"
+        start.notes.append(note("weights", message))
+        start.arrays |= used
+    return start
+
+
 def starting_weights(
     network: Network, location: Location | None, for_training: bool
 ) -> StartingWeights:
+    """A file at `location` takes the place of the modules' own weights."""
     flat = inline(network.graph)
-    wanted, function = weights_of(flat), function_hash(flat)
     fields = fields_of(network.fields.values())
-    loaded: data.Arrays = {}
-    notes: list[Diagnostic] = []
-    trained, holdout = True, None
+    declared = data.Provenance(function_hash(flat), fields, trained=True)
     if location:
-        path = find_weights(location)
-        old = provenance_of(path)
-        same = old is not None and old.function == function
-        loaded = match(read_weights(path), flat, str(location), skip_new=not same)
-        notes.append(
-            note("weights", f"{len(loaded):,} of {len(wanted):,} tensors come from {location}")
-        )
-        if old:
-            whole = not any(node.new for node in flat.nodes)
-            if (old.edited_model or not same) and whole and not for_training:
-                raise _changed_function(str(location))
-            fields = tuple(
-                f.inheriting(old.fields, overrule=same) if same or not f.target else f
-                for f in fields
-            )
-            trained, holdout = old.trained, old.holdout
-    for part in () if location else network.pretrained:
-        path, whole_flat = find_weights(part.location, part.position), inline(part.whole)
-        old = provenance_of(path)
-        arrays = match(read_weights(path), whole_flat, part.location, skip_new=old is None)
-        if old and (old.edited_model or old.function != function_hash(whole_flat)):
-            raise _changed_function(part.location)
-        trained = trained and (old is None or old.trained)
-        used = {
-            join(part.module, name): a
-            for name, a in arrays.items()
-            if join(part.module, name) in wanted
-        }
-        notes.append(
-            note("weights", f"`{part.module}` takes {len(used):,} tensors from {part.location}")
-        )
-        loaded |= used
-    fresh = {name: w for name, w in wanted.items() if name not in loaded and not w.tied_to}
+        start = _from_file(location, flat, declared, for_training)
+    else:
+        start = _from_modules(network, flat, declared)
+    wanted = weights_of(flat)
+    fresh = {name: w for name, w in wanted.items() if name not in start.arrays and not w.tied_to}
     layers = dict.fromkeys(name.rpartition(".")[0] for name, w in fresh.items() if w.learned)
-    if loaded and layers:
-        notes.append(note("weights", f"these layers start afresh: {quoted(layers)}"))
-    arrays = draw(fresh, network.seed) | loaded
-    arrays = {name: arrays[weight.tied_to or name] for name, weight in wanted.items()}
-    unfitted = any(name.endswith("_scale.mean") for name in fresh)
-    provenance = data.Provenance(
-        function, fields, trained and not layers and not unfitted, holdout=holdout
-    )
-    return StartingWeights(arrays, provenance, notes)
+    if start.arrays and layers:
+        start.notes.append(note("weights", f"these layers start afresh: {quoted(layers)}"))
+    if layers or any(name.endswith("_scale.mean") for name in fresh):
+        start.provenance = replace(start.provenance, trained=False)
+    arrays = draw(fresh, network.seed) | start.arrays
+    start.arrays = {name: arrays[weight.tied_to or name] for name, weight in wanted.items()}
+    return start

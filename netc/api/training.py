@@ -1,24 +1,30 @@
 """`netc train`: build, run the emitted train.py, export and verify."""
 
+import importlib
 import json
 import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from netc.diagnostics import error
+from netc.ir.network import Network
 from netc.passes import function_hash, inline
 from netc.spec import Overrides
 
-from .building import compile_sized, default_folder, write_folder
 from .exporting import export
 from .faults import Location, reporting, require
-from .folder import INITIAL, WEIGHTS
+from .folder import INITIAL, WEIGHTS, Folder, default_folder
+from .project_files import plan_files
+from .sizing import compile_sized
+from .starting_weights import starting_weights
 from .verifying import Verified, verify
-from .weight_files import provenance_of
+from .weight_files import provenance_of, write_weights
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
     command = [sys.executable, str(folder / "train.py"), "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
+            # Verifying needs torch here too, and importing it takes seconds.
+            importlib.import_module("netc.kit.probing")
             output, _ = process.communicate()
         except BaseException:  # the run must not outlive its caller
             try:
@@ -53,6 +61,59 @@ def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
     return result
 
 
+def _function_of(weights: Path) -> str | None:
+    found = provenance_of(weights) if weights.exists() else None
+    return found.function if found else None
+
+
+def _last_checkpoint(path: Path) -> Path:
+    found = [p for p in path.glob("runs/*/last.safetensors") if p.parent.name.isdecimal()]
+    if not found:
+        message = f"{path} has no run with a checkpoint to resume"
+        raise error("no-run", message, hint="train without --resume")
+    return max(found, key=lambda checkpoint: int(checkpoint.parent.name))
+
+
+@contextmanager
+def _undone_on_failure(folder: Folder, function: str, force: bool) -> Iterator[None]:
+    """A failed run of another network must not part the folder's weights from their sources."""
+    old = folder.trained_weights(force)
+    if old is None or old.function == function:
+        yield
+        return
+    with folder.snapshot() as restore:
+        try:
+            yield
+        except BaseException:
+            if _function_of(folder.path / WEIGHTS) == old.function:
+                restore()
+            raise
+
+
+def _prepare(
+    network: Network,
+    spec: Location,
+    folder: Folder,
+    weights: Location | None,
+    resume: bool,
+    force: bool,
+) -> None:
+    """Write the project, and leave trained weights and ONNX files until the run has new ones."""
+    files, path = plan_files(network, spec, folder, force), folder.path
+    name = INITIAL if folder.trained_weights(force) else WEIGHTS
+    in_place = resume and _function_of(path / name) == function_hash(inline(network.graph))
+    start = None if in_place else starting_weights(network, weights, for_training=True)
+    with folder.updating(files.model_hash) as staging:
+        files.write(staging)
+        if start:
+            write_weights(staging / name, start.arrays, start.provenance)
+    if name == WEIGHTS:
+        (path / INITIAL).unlink(missing_ok=True)
+    folder.remove_others(files.texts)
+    for remark in (*network.remarks, *files.remarks, *(start.notes if start else ())):
+        print(remark, file=sys.stderr)
+
+
 @reporting
 def train(
     spec: Location,
@@ -67,32 +128,30 @@ def train(
     force: bool = False,
 ) -> Trained:
     """Progress goes to stderr. The folder's earlier results stay until the run has ended well."""
+    if epochs is not None and epochs < 1:
+        raise error("bad-option", f"`epochs` must be 1 or more, not {epochs}")
+    if device not in ("auto", "cuda", "cpu"):
+        raise error("bad-option", f"there is no device `{device}`", hint="give auto, cuda or cpu")
     path = Path(output) if output else default_folder(spec)
-    start = path / (INITIAL if (path / INITIAL).exists() else WEIGHTS)
-    if resume and not any(path.glob("runs/*/last.safetensors")):
-        raise error(
-            "no-run",
-            f"{path} has no run with a checkpoint to resume",
-            hint="train without --resume",
-        )
-    network = compile_sized(spec, overrides, data, start if resume else None, download=True)
+    checkpoint = _last_checkpoint(path) if resume else None
+    # A new run is sized by its data, and never by the weights that it starts from.
+    network = compile_sized(spec, overrides, data, checkpoint, download=True)
     if not network.stages:
         hint = "write `train.loss`, or put `predicts: INPUT` on the last layer"
         raise error("missing-key", f"{spec} does not say what to learn", hint=hint)
     if not (data or resume or network.data["location"] or network.data["rows"]):
         raise error("no-data", f"{spec} names no data", hint="pass --data PATH")
-    if resume and getattr(provenance_of(start), "function", "") != function_hash(
-        inline(network.graph)
-    ):
+    function = function_hash(inline(network.graph))
+    if checkpoint and _function_of(checkpoint) != function:
         hint = "give the same spec and --set as before, or train without --resume"
-        raise error("changed-function", f"{path} was training another network", hint=hint)
+        raise error("changed-function", f"{checkpoint.parent} trained another network", hint=hint)
     require("torch", "training", "train")
-    built = write_folder(network, spec, path, weights, force, "resume" if resume else "train")
-    for remark in built.remarks:
-        print(remark, file=sys.stderr)
     options = {"data": data and os.fspath(data), "epochs": epochs, "device": device}
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    result = _run_script(path, arguments + ["--resume"] * resume)
+    folder = Folder(path)
+    with _undone_on_failure(folder, function, force):
+        _prepare(network, spec, folder, weights, resume, force)
+        result = _run_script(path, arguments + ["--resume"] * resume)
     export(path)
     verified = verify(path, device="cpu" if device == "cpu" else "auto")
     return Trained(path, result["run"], result["kept"], result["history"], verified)

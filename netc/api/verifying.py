@@ -23,7 +23,7 @@ from netc_runtime import Model, data
 from netc_runtime.devices import open_session
 
 from .faults import Location, reporting, require
-from .folder import WEIGHTS, Folder
+from .folder import SPEC, WEIGHTS, Folder
 from .onnx_files import entry_model, file_names, find_entry
 
 TOLERANCE = 1e-4  # of the largest value in the tensor
@@ -156,6 +156,6 @@ def verify(
 ) -> list[Verified]:
     """Compare model.py with each of the folder's ONNX files, or with `model`. A mismatch raises."""
     path = Folder.existing(Path(folder)).path
-    network = compile_spec(path / "spec.yaml")
+    network = compile_spec(path / SPEC)
     models = [Path(model)] if model else [path / name for name in file_names(network)]
     return [compare(path, network, found, device) for found in models]

@@ -29,12 +29,12 @@ def find_weights(location: Location, at: Position | None = None) -> Path:
     try:
         return Path(hf_hub_download("/".join(parts[:2]), "".join(parts[2:]) or "model.safetensors"))
     except Exception as failure:  # its own, and those of its HTTP client
-        reason = str(failure).strip().splitlines()[0]
+        reason = str(failure).strip().partition("\n")[0]
         raise error("download", f"could not download {text}: {reason}", at) from None
 
 
 def _is_pickle(path: Path) -> bool:
-    return path.suffix.lower() in (".pt", ".pth", ".bin", ".ckpt")
+    return path.suffix.lower() in (".pt", ".pth", ".bin", ".ckpt", ".tar")
 
 
 def provenance_of(path: Path) -> data.Provenance | None:
@@ -53,6 +53,9 @@ def read_weights(path: Path) -> data.Arrays:
         arrays: data.Arrays = load_file(path)
     except SafetensorError as failure:
         raise error("bad-weights", f"{path} is not a whole safetensors file: {failure}") from None
+    except (TypeError, AttributeError, KeyError) as failure:
+        message = f"{path} holds numbers of a type that netc does not read: {failure}"
+        raise error("bad-weights", message, hint="save it as float32, float16 or bf16") from None
     return {name: array for name, array in arrays.items() if not name.startswith("optimizer/")}
 
 

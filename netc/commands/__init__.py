@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import io
 import signal
 import sys
 
@@ -28,5 +29,6 @@ app.command("eval")(evaluate.command)
 def main() -> None:
     # As an exception, so that half-written files are cleared away and a training run is stopped.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="netc")

@@ -20,7 +20,9 @@ def command(
         )
     remark(*built.remarks)
     if as_json:
-        return print_json(built)
+        print_json(built)
+        return
     state = "trained" if built.trained else "untrained"
     print(f"built {built.folder}: {built.parameters:,} parameters, {state}")
-    return print(*(f"  {path}" for path in built.models), sep="\n")
+    for path in built.models:
+        print(f"  {path}")

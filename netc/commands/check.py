@@ -35,7 +35,7 @@ def _cells(row: "LayerRow") -> list[object]:
 
 def _print_layers(spec: Path, summary: "Summary") -> None:
     print(f"{summary.name} ({spec})")
-    rows = [
+    rows: list[list[object]] = [
         ["layer", "op", "shape", "parameters", "by tower", "multiply-adds", "by tower", ""],
         *map(_cells, summary.layers),
         ["total", "", "", summary.parameters, "", summary.multiply_adds, "", ""],

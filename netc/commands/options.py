@@ -37,7 +37,9 @@ Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A param, or a dotted path such as train.batch."),
 ]
-Force = Annotated[bool, Option("--force", help="Replace files that you have edited.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace edited files, and weights that no longer fit.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Device = Annotated[DeviceName, Option("--device", help="auto takes a GPU if one works.")]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of CSV and JSON Lines files.")]

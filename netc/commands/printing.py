@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,8 @@ def remark(*remarks: Diagnostic | str) -> None:
 def reported(as_json: bool) -> Iterator[None]:
     """Show a fault of the user's, and end with status 1."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # libraries and an edited model.py may print
+            yield
     except Error as failure:
         remark(str(failure))
         if as_json:

@@ -7,10 +7,8 @@ import os
 import sys
 from typing import Any
 
-import torch
-
 from .data import Error
-from .hardware import keep_freed_memory
+from .hardware import is_out_of_memory, keep_freed_memory
 from .project import Project
 from .training import train
 
@@ -29,16 +27,13 @@ def _train(project: Project, options: argparse.Namespace) -> dict[str, Any]:
         location = os.path.abspath(location)
     keep_freed_memory()
     try:
-        with contextlib.redirect_stdout(
-            sys.stderr
-        ):  # a print() in model.py must not spoil the JSON
+        # A print() in model.py must not spoil the JSON.
+        with contextlib.redirect_stdout(sys.stderr):
             return train(project, location, options.epochs, options.resume, options.device)
     except OSError as error:
         raise Error("io", str(error)) from None
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate" not in str(
-            error
-        ):
+        if not is_out_of_memory(error):
             raise
         hint = "lower `train.batch`, and raise `train.accumulate` to match"
         raise Error("training", "training ran out of memory", hint) from None
@@ -64,3 +59,6 @@ def main(project: Project) -> None:
         sys.exit(130)
     if options.json:
         print(json.dumps(result))
+    else:
+        folder = project.folder
+        print(f"wrote {folder / 'weights.safetensors'}; `netc export {folder}` makes ONNX of it")

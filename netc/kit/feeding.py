@@ -17,6 +17,8 @@ from .project import Batch, Stage
 
 
 class Feed:
+    """The splits of a source, and the inputs as fitted to them."""
+
     def __init__(
         self,
         source: data.Source,
@@ -27,13 +29,13 @@ class Feed:
     ) -> None:
         known = [field.inheriting(start.fields) for field in inputs]
         self.tables, self.fields, self.holdout = data.read_splits(source, known)
+        train = self.tables["train"]
         for index, (field, declared) in enumerate(zip(self.fields, inputs, strict=True)):
+            if resuming or not isinstance(field, data.Class) or not field.target:
+                continue
             # Other classes than the weights knew are a new task; some of the same keep their ids.
-            if isinstance(field, data.Class) and field.target and not resuming:
-                if not field.knows(self.tables["train"]):
-                    self.fields[index] = replace(declared, bind=field.bind).fit(
-                        self.tables["train"]
-                    )
+            if not field.knows(train):
+                self.fields[index] = replace(declared, bind=field.bind).fit(train)
         self.device = device
         self._examples: dict[tuple[str, bool], data.Examples] = {}
 
@@ -81,20 +83,17 @@ class StageFeed:
         field = next(field for field in self.feed.fields if field.name == name)
         assert isinstance(field, data.Class | data.Mask) and field.count
         if wanted == "balanced":
-            batches = self.train.in_order(256)
-            counts = sum(np.bincount(a[name].ravel(), minlength=field.count) for _, a in batches)
-            counts = torch.tensor(counts, dtype=torch.float32)
-            return counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
-        if isinstance(wanted, Mapping):
+            counts = np.zeros(field.count)
+            for _, arrays in self.train.in_order(256):
+                counts += np.bincount(arrays[name].ravel(), minlength=field.count)
+            wanted = counts.sum() / (np.count_nonzero(counts) * counts.clip(min=1))
+        elif isinstance(wanted, Mapping):
             labels = list(field.labels or map(str, range(field.count)))
-            if unknown := [label for label in wanted if label not in labels]:
-                message = (
-                    f"`class_weights` names {data.listing(unknown)}, which `{name}` does not have"
-                )
+            if unknown := data.listing(label for label in wanted if label not in labels):
+                message = f"`class_weights` names {unknown}, which `{name}` does not have"
                 raise data.Error("bad-data", message, f"its classes are {data.listing(labels)}")
-            wanted = [wanted.get(label, 1.0) for label in labels] + [1.0] * (
-                field.count - len(labels)
-            )
+            unnamed = field.count - len(labels)
+            wanted = [wanted.get(label, 1.0) for label in labels] + [1.0] * unnamed
         return torch.tensor(wanted, dtype=torch.float32)
 
     def sizes(self) -> list[int]:

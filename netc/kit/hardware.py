@@ -34,7 +34,7 @@ def place(model: nn.Module, device: torch.device) -> nn.Module:
     """Move a model to the device, with its image convolutions in channels-last order."""
     for module in model.to(device).modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
     return model
 
 
@@ -48,6 +48,12 @@ def keep_freed_memory() -> None:
         library = ctypes.CDLL(None)
         library.mallopt(_M_MMAP_MAX, 0)
         library.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, PyTorch raises a plain RuntimeError."""
+    typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return typed or "can't allocate memory" in str(error) or "not enough memory" in str(error)
 
 
 def image_memory() -> int:

@@ -2,18 +2,42 @@
 
 import inspect
 import itertools
+import traceback
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from .data import Error
-from .hardware import choose_precision
+from .hardware import choose_precision, is_out_of_memory
 from .project import Batch, Measures, Stage
 
 
-def _inside(name: str, path: str) -> bool:
-    return name.startswith(f"{path}.")
+def _scales(model: nn.Module, stage: Stage) -> dict[nn.Parameter, float]:
+    """What multiplies the rate of each weight that is trained. A tied one has several names."""
+    names: dict[nn.Parameter, list[str]] = {}
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        names.setdefault(parameter, []).append(name)
+
+    def holding(parameter: nn.Parameter, paths: Iterable[str]) -> list[str]:
+        return [p for p in paths if any(name.startswith(f"{p}.") for name in names[parameter])]
+
+    scales = {}
+    for parameter in names:
+        if not holding(parameter, stage.freeze):
+            innermost = max(holding(parameter, stage.lr_scale), key=len, default="")
+            scales[parameter] = stage.lr_scale.get(innermost, 1.0)
+    return scales
+
+
+def _failure(error: Exception, batch: Batch) -> Error:
+    """Names the line of model.py or train.py, in place of a traceback through PyTorch."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).name in ("model.py", "train.py")]
+    place = f"{own[-1].filename}, line {own[-1].lineno}," if own else "the network"
+    shapes = ", ".join(f"`{name}` is {list(tensor.shape)}" for name, tensor in batch.items())
+    return Error("training", f"{place} fails on a batch in which {shapes}: {error}")
 
 
 class Tally:
@@ -39,15 +63,14 @@ class Learner:
     def __init__(self, model: nn.Module, stage: Stage, device: torch.device) -> None:
         self.model, self.stage, self.device = model, stage, device
         self.precision = choose_precision(stage.precision, device)
-        named = list(model.named_parameters(remove_duplicate=False))
-        frozen = {p for name, p in named if any(_inside(name, path) for path in stage.freeze)}
+        scales = _scales(model, stage)
+        if not scales:
+            raise Error("training", "every weight is frozen, or the network has none to train")
         groups: dict[float, list[nn.Parameter]] = {}
-        for name, parameter in model.named_parameters():
-            parameter.requires_grad_(parameter not in frozen)
-            if parameter.requires_grad:
-                paths = [path for path in stage.lr_scale if _inside(name, path)]
-                scale = stage.lr_scale[max(paths, key=len)] if paths else 1.0
-                groups.setdefault(scale, []).append(parameter)
+        for parameter in model.parameters():
+            parameter.requires_grad_(parameter in scales)
+            if parameter in scales:
+                groups.setdefault(scales[parameter], []).append(parameter)
         fused = {"fused": True} if "fused" in inspect.signature(stage.optimizer).parameters else {}
         self.optimizer = stage.optimizer([{"params": group} for group in groups.values()], **fused)
         self._rates = [self.optimizer.defaults["lr"] * scale for scale in groups]
@@ -61,15 +84,23 @@ class Learner:
         for path in self.stage.freeze:  # no dropout, and batch norm keeps its statistics
             self.model.get_submodule(path).eval()
 
+    def _measure(self, batch: Batch) -> Measures:
+        try:
+            return self.stage.measure(self.model, batch)
+        except (RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise _failure(error, batch) from error
+
     def update(self, batches: Iterable[Batch], examples: int, tally: Tally) -> None:
         """One step of the optimiser, on the mean loss of `examples` rows in these batches."""
         for batch in batches:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-                measures = self.stage.measure(self.model, batch)
+                measures = self._measure(batch)
             loss = tally.add(measures).sum() / examples
             if not loss.requires_grad:
                 raise Error("training", "the loss does not depend on any weight that is trained")
-            loss.backward()  # type: ignore[no-untyped-call]
+            torch.autograd.backward(loss)
         if self.stage.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), self.stage.clip)
         self.optimizer.step()
@@ -97,5 +128,5 @@ class Learner:
         self.model.eval()
         tally = Tally()
         for batch in batches:
-            tally.add(self.stage.measure(self.model, batch))
+            tally.add(self._measure(batch))
         return tally.means()

@@ -16,9 +16,13 @@ def bar(title: str, total: int) -> Iterator[Callable[..., None]]:
     if total < _FEWEST or not sys.stderr.isatty():
         yield lambda count, remark="": None
         return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        "{task.fields[remark]}",
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
     ) as shown:
         task = shown.add_task(title, total=total, remark="")
         yield lambda count, remark="": shown.update(task, advance=count, remark=remark)

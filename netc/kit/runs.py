@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from . import data
 
+WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
 _OPTIMIZER = "optimizer/"
 _STATE = "netc.run"
 
@@ -43,6 +44,11 @@ def _save(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> N
         raise data.Error("io", f"cannot write {path}: {error}") from None
 
 
+def _copy(source: Path, target: Path) -> None:
+    with data.replacing(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
 def load_weights(model: nn.Module, path: Path) -> dict[str, Tensor]:
     """Returns the file's other tensors: those of the optimiser."""
     tensors = load_file(path)
@@ -66,9 +72,8 @@ class Run:
 
     @classmethod
     def create(cls, project: Path) -> "Run":
-        folder = (
-            project / "runs" / str(max((run.number for run in cls.all(project)), default=0) + 1)
-        )
+        number = max((run.number for run in cls.all(project)), default=0) + 1
+        folder = project / "runs" / str(number)
         folder.mkdir(parents=True)
         if (project / "spec.yaml").exists():  # so that its weights outlive a change of the spec
             shutil.copyfile(project / "spec.yaml", folder / "spec.yaml")
@@ -76,6 +81,7 @@ class Run:
 
     @classmethod
     def latest(cls, project: Path) -> "Run":
+        """The last run that has a checkpoint."""
         runs = [run for run in cls.all(project) if run.last.exists()]
         if not runs:
             message = f"{project} has no run with a checkpoint to resume"
@@ -99,24 +105,16 @@ class Run:
         for name, parameter in model.named_parameters():
             for key, value in optimizer.state.get(parameter, {}).items():
                 tensors[f"{_OPTIMIZER}{name}/{key}"] = value
-        _save(
-            self.last,
-            tensors,
-            provenance.metadata() | {_STATE: json.dumps(dataclasses.asdict(state))},
-        )
-        data.write_text(
-            self.folder / "metrics.jsonl", "".join(f"{json.dumps(r)}\n" for r in state.history)
-        )
+        progress = {_STATE: json.dumps(dataclasses.asdict(state))}
+        _save(self.last, tensors, provenance.metadata() | progress)
+        lines = "".join(f"{json.dumps(row)}\n" for row in state.history)
+        data.write_text(self.folder / "metrics.jsonl", lines)
 
     def publish(self, project: Path) -> None:
         """Make the kept weights the folder's. Those that runs start from are set aside first."""
-        weights, initial = project / "weights.safetensors", project / "initial.safetensors"
-        for source, target in [
-            *[(weights, initial)] * (not initial.exists()),
-            (self.best, weights),
-        ]:
-            with data.replacing(target) as scratch:
-                shutil.copyfile(source, scratch)
+        if not (project / INITIAL).exists():
+            _copy(project / WEIGHTS, project / INITIAL)
+        _copy(self.best, project / WEIGHTS)
 
 
 def restore_optimizer(
@@ -127,8 +125,7 @@ def restore_optimizer(
         name, key = path.removeprefix(_OPTIMIZER).split("/")
         parameter = model.get_parameter(name)
         if key == "step":
-            optimizer.state[parameter][key] = value.to(
-                parameter.device if fused else "cpu", copy=True
-            )
+            device = parameter.device if fused else "cpu"
+            optimizer.state[parameter][key] = value.to(device, copy=True)
         else:  # a fused step reads it in the parameter's own memory order
             optimizer.state[parameter][key] = torch.empty_like(parameter).copy_(value)

@@ -1,11 +1,9 @@
 """A training run, from the starting weights to the kept ones."""
 
-import json
 import math
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,9 +15,11 @@ from .feeding import Feed, StageFeed
 from .learner import Learner, Tally
 from .progress import bar
 from .project import Project, Stage
-from .runs import Run, State, load_weights, restore_optimizer
+from .runs import Run, load_weights, restore_optimizer
+from .start import find_start
 
-_SAVE_SECONDS = 1.0  # epochs that are quicker than this share a checkpoint and a line
+# In a stage of many epochs, those within a second of each other share a checkpoint and a line.
+_FEW_EPOCHS, _SAVE_SECONDS = 50, 1.0
 
 
 def _say(text: str) -> None:
@@ -35,18 +35,18 @@ def _describe(figures: dict[str, float]) -> str:
     return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
 
 
-def _edited_model(project: Project) -> str | None:
-    """The hash of model.py, if it is no longer what netc wrote."""
-    written = json.loads((project.folder / "build.json").read_text(encoding="utf-8"))["model"]
-    found = data.code_hash((project.folder / "model.py").read_bytes())
-    return None if found == written else found
+def _diverged(message: str) -> data.Error:
+    hint = "lower `train.optimizer.lr`, set `train.clip`, or scale the inputs"
+    return data.Error("training", f"{message}; earlier checkpoints are kept", hint)
 
 
-def _provenance(path: Path) -> data.Provenance:
-    if not path.exists() or (found := data.read_provenance(path)) is None:
-        hint = "run `netc build` again; its --weights option brings in other weights"
-        raise data.Error("bad-weights", f"{path} is missing, or netc did not write it", hint)
-    return found
+def _comparable(first: Stage, second: Stage) -> bool:
+    """Whether two stages watch one figure, measured in one way."""
+    if first.best is None or second.best is None:
+        return False
+    watches = [replace(best, patience=None) for best in (first.best, second.best)]
+    measured_alike = first.measure is second.measure and first.class_weights == second.class_weights
+    return measured_alike and watches[0] == watches[1]
 
 
 def _store_scales(model: nn.Module, fields: list[data.Field]) -> None:
@@ -63,48 +63,42 @@ class Trainer:
         self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str
     ) -> None:
         self.project, self.device = project, hardware.choose_device(device)
-        paths = [project.folder / f"{name}.safetensors" for name in ("initial", "weights")]
-        start = paths[0] if paths[0].exists() else paths[1]
-        function, edited = _provenance(start).function, _edited_model(project)
-        resumed = Run.latest(project.folder) if resume else None
-        self.state = resumed.read_state() if resumed else State()
-        self.state.data, self.state.epochs = (
-            location or self.state.data,
-            epochs or self.state.epochs,
-        )
-        start = resumed.last if resumed else start
-        before = _provenance(start)
-        if resumed and (before.function, before.edited_model) != (function, edited):
-            message = f"run {resumed.number} trained another network than the one that is here now"
-            raise data.Error(
-                "changed-function", message, "train without --resume, to start a new run"
-            )
+        start = find_start(project.folder, resume)
+        self.state = start.state
+        self.state.data = location or self.state.data
+        self.state.epochs = epochs or self.state.epochs
         source = replace(project.source, location=self.state.data or project.source.location)
-        self.feed = Feed(source, project.inputs, before, self.device, resume)
+        self.feed = Feed(source, project.inputs, start.provenance, self.device, resume)
         self._describe_data()
-        self.feeds = {
-            0: StageFeed(self.feed, project.stages[0])
-        }  # bad data stops us before a run exists
         self.model = project.model()
-        self.saved = load_weights(self.model, start)
+        self._optimizer_tensors = load_weights(self.model, start.weights)
         _store_scales(self.model, self.feed.fields)
         hardware.place(self.model, self.device)
-        self.run = resumed or Run.create(project.folder)
-        fields = tuple(self.feed.fields)
+        if start.run is None:  # bad data stops the run before it takes a number
+            StageFeed(self.feed, project.stages[0])
+        self.run = start.run or Run.create(project.folder)
         self.provenance = data.Provenance(
-            function, fields, True, self.run.number, edited, self.feed.holdout
+            start.provenance.function,
+            tuple(self.feed.fields),
+            trained=True,
+            run=self.run.number,
+            edited_model=start.edited_model,
+            holdout=self.feed.holdout,
         )
         self._saved_at = time.monotonic()
 
     def _describe_data(self) -> None:
-        _say(
-            "data: "
-            + ", ".join(f"{len(rows):,} {split}" for split, rows in self.feed.tables.items())
-        )
+        sizes = (f"{len(rows):,} {split}" for split, rows in self.feed.tables.items())
+        _say(f"data: {', '.join(sizes)}")
         for field in self.feed.fields:
-            if isinstance(field, data.Class) and len(field.labels or ()) < (field.count or 0):
-                named = f"{len(field.labels or ()):,} of the {field.count or 0:,} classes of `{field.name}`"
-                _say(f"note: the data has {named}; `classes: auto` would leave the others out")
+            if not isinstance(field, data.Class):
+                continue
+            found, count = len(field.labels or ()), field.count or 0
+            if found < count:
+                _say(
+                    f"note: the data has {found:,} of the {count:,} classes of `{field.name}`; "
+                    "`classes: auto` would leave the others out"
+                )
 
     def train(self) -> dict[str, Any]:
         history = self.state.history
@@ -113,44 +107,43 @@ class Trainer:
             if index > first and self.project.stages[index - 1].best:
                 load_weights(self.model, self.run.best)
             self._stage(index, replace(stage, epochs=self.state.epochs or stage.epochs))
-        if not self.project.stages[-1].best:
-            self.state.best = len(history) - 1
+        if self.state.best is None:
             self.run.save_best(self.model, self.provenance)
         self.run.publish(self.project.folder)
-        kept = history[self.state.best or 0]
+        kept = history[-1 if self.state.best is None else self.state.best]
         _say(f"kept epoch {kept['epoch']} of run {self.run.number}: {_describe(_watched(kept))}")
         return {"run": self.run.number, "kept": kept, "history": history}
 
     def _stage(self, index: int, stage: Stage) -> None:
-        feed = self.feeds.pop(index, None) or StageFeed(self.feed, stage)
-        self.feeds.clear()
-        learner = Learner(self.model, stage, self.device)
+        feed, learner = StageFeed(self.feed, stage), Learner(self.model, stage, self.device)
         rows = [row for row in self.state.history if row["stage"] == index + 1]
-        optimizer = type(learner.optimizer).__name__
         if rows:
-            if optimizer != self.state.optimizer:
-                message = f"run {self.run.number} used {self.state.optimizer}, and cannot go on with {optimizer}"
-                raise data.Error("changed-function", message, "train without --resume")
-            restore_optimizer(self.model, learner.optimizer, self.saved)
-        self.saved, self.state.optimizer = {}, optimizer
+            self._restore(learner.optimizer)
+        self._optimizer_tensors, self.state.optimizer = {}, type(learner.optimizer).__name__
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
-        _say(
-            f"run {self.run.number}: {label}{stage.epochs} epochs on {self.device.type} in {learner.precision}"
-        )
+        place = f"on {self.device.type} in {learner.precision}"
+        _say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
         while not self._finished(stage, rows):
             title = f"{label}epoch {len(rows) + 1}/{stage.epochs}"
-            rows.append(self._epoch(index, learner, feed, rows, title))
-            self.state.history.append(rows[-1])
-            improved = self._improved(stage)
-            if improved:
-                self.state.best = len(self.state.history) - 1
-                self.run.save_best(self.model, self.provenance)
-            due = time.monotonic() - self._saved_at > _SAVE_SECONDS or stage.epochs <= 50
-            if improved or due or self._finished(stage, rows):
+            row = self._epoch(index, learner, feed, rows, title)
+            rows.append(row)
+            self.state.history.append(row)
+            improved = self._keep_if_best(stage)
+            due = stage.epochs <= _FEW_EPOCHS or time.monotonic() - self._saved_at > _SAVE_SECONDS
+            finished = self._finished(stage, rows)
+            if improved or due or finished:  # `last` must say which epoch `best` holds
                 self.run.save_last(self.model, learner.optimizer, self.provenance, self.state)
+            if due or finished:
                 self._saved_at = time.monotonic()
-                val = f"  |  val {_describe(rows[-1]['val'])}" if rows[-1]["val"] else ""
-                _say(f"{title}  {_describe(rows[-1]['train'])}{val}  ({rows[-1]['seconds']:.1f} s)")
+                val = f"  |  val {_describe(row['val'])}" if row["val"] else ""
+                _say(f"{title}  {_describe(row['train'])}{val}  ({row['seconds']:.1f} s)")
+
+    def _restore(self, optimizer: torch.optim.Optimizer) -> None:
+        before, now = self.state.optimizer, type(optimizer).__name__
+        if before != now:
+            message = f"run {self.run.number} used {before}, and cannot go on with {now}"
+            raise data.Error("changed-function", message, "train without --resume")
+        restore_optimizer(self.model, optimizer, self._optimizer_tensors)
 
     def _finished(self, stage: Stage, rows: list[dict[str, Any]]) -> bool:
         if rows and stage.best and stage.best.patience:
@@ -159,22 +152,20 @@ class Trainer:
                 return True
         return len(rows) >= stage.epochs
 
-    def _improved(self, stage: Stage) -> bool:
-        """An earlier stage's best stands until it is beaten, if both watch the same metric."""
+    def _keep_if_best(self, stage: Stage) -> bool:
+        """An earlier stage's best stands until it is beaten, if both watch the same figure."""
+        history, stages = self.state.history, self.project.stages
         if stage.best is None:
             self.state.best = None
             return False
-        if self.state.best is None:
-            return True
-        old, new = self.state.history[self.state.best], self.state.history[-1]
-        before = self.project.stages[old["stage"] - 1]
-        same = before.best and (before.best.max, before.best.min) == (
-            stage.best.max,
-            stage.best.min,
-        )
-        if not same or before.measure is not stage.measure:
-            return True
-        return stage.best.score(_watched(new)) > stage.best.score(_watched(old))
+        if self.state.best is not None:
+            old, score = history[self.state.best], stage.best.score
+            rivals = _comparable(stages[old["stage"] - 1], stage)
+            if rivals and score(_watched(history[-1])) <= score(_watched(old)):
+                return False
+        self.state.best = len(history) - 1
+        self.run.save_best(self.model, self.provenance)
+        return True
 
     def _epoch(
         self, index: int, learner: Learner, feed: StageFeed, rows: list[dict[str, Any]], title: str
@@ -192,13 +183,15 @@ class Trainer:
             if self.device.type != "cpu" and update % 16 and update + 1 < updates:
                 return advance(1)  # reading the loss would make the CPU wait for the GPU
             if not math.isfinite(loss := tally.sums["loss"].item() / tally.count):
-                hint = "lower `train.optimizer.lr`, set `train.clip`, or scale the inputs"
-                message = f"the loss is {loss} by update {update + 1} of {title}; earlier checkpoints are kept"
-                raise data.Error("training", message, hint)
+                raise _diverged(f"the loss is {loss} by update {update + 1} of {title}")
             return advance(1, f"loss {loss:.4g}")
 
         with bar(title, updates) as advance:
             figures = learner.train_epoch(feed.training_batches(), sizes, rate, after_update)
+            # The loss comes before each update, so it cannot show what the last one did.
+            for name, tensor in self.model.state_dict().items():
+                if not tensor.isfinite().all():
+                    raise _diverged(f"`{name}` is not finite after {title}")
             advance(0, "validating")
             val = learner.evaluate(feed.validation_batches())
         lr = learner.optimizer.defaults["lr"] * rate(updates - 1)

@@ -31,6 +31,11 @@ class Readings:
         same = found is not None and (found.type.classes or value in self.targets)
         return found if same else None
 
+    def predictions(self) -> list[tuple[Value, Value]]:
+        """Each (scores, input), in the units that the network learns in."""
+        unscaled = set(self._unscaled.values())
+        return [pair for pair in self.targets.items() if pair[0] not in unscaled]
+
     def record(self, value: Value, target: Value) -> None:
         self.targets.setdefault(self.scores(value) if target.type.classes else value, target)
 

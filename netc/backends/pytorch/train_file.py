@@ -17,8 +17,9 @@ from .steps import Step
 
 _FIELD_DEFAULTS = {"fit_by": "crop", "interpolation": "bilinear", "target": False}
 _SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}
-_HEADER = '''"""Trains {name}. Written by netc from spec.yaml; it needs requirements.txt, and not netc.
+_HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
 
+It needs requirements.txt, and not netc:
 python train.py [--data PATH] [--epochs N] [--resume] [--device auto|cuda|cpu]
 """'''
 
@@ -49,7 +50,7 @@ def _measure(name: str, network: Network, objective: Objective, helpers: Helpers
     training, scaling = training_graph(network), scaling_nodes(network, objective)
     from_batch = {value: value.name for value in network.graph.inputs} | dict(objective.from_batch)
     graph = Graph(name, tuple(from_batch), (*scaling, *objective.graph.nodes), ())
-    writer = StepWriter(graph, helpers, str, lambda node: "model" if node in scaling else None)  # type: ignore[arg-type]
+    writer = StepWriter(graph, helpers, str, lambda node: "model" if node in scaling else None)
     variables = {
         writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()
     }

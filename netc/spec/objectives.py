@@ -1,0 +1,197 @@
+"""A stage's losses and metrics, as a typed graph."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from netc.diagnostics import Position, error, nearest
+from netc.ir import CHANNELS, Graph, Op, TensorType, Value
+from netc.ir.network import Objective
+from netc.ops.arithmetic import Reduce
+from netc.ops.encoding import OneHot
+from netc.ops.losses import Accuracy, Bce, CrossEntropy, Dice, Huber, Mae, Measure, Mse
+
+from . import train_schema as schema
+from .bindings import Bindings
+from .document import Item
+from .formulas import Formula
+from .layer_syntax import check_name
+from .outputs import Readings
+from .report import Poisoned, Report
+from .scope import Place, Scope
+
+
+@dataclass
+class _ObjectiveScope(Scope):
+    """Scaling belongs to the network, which holds the fitted numbers; one-hot does not."""
+
+    network: Scope | None = None
+
+    def prepared(self, value: Value, at: Position) -> Value:
+        assert self.network is not None
+        if value.type.dtype == "int64":
+            return super().prepared(value, at)
+        return self.network.prepared(value, at)
+
+
+class ObjectiveBuilder:
+    """`build` gives None if nothing says what to learn."""
+
+    def __init__(
+        self,
+        readings: Readings,
+        bindings: Bindings,
+        report: Report,
+        item: Item,
+        settings: schema.Settings,
+    ) -> None:
+        self.readings, self.network, self.bindings = readings, readings.scope, bindings
+        self.report, self.item, self.settings = report, item, settings
+        self.scope = _ObjectiveScope(values=self.network.values, network=self.network)
+        self.from_batch = {value: value.name for value in self.network.inputs}
+        self.pairs: list[tuple[Value, Value]] = []  # what the losses compare: (scores, input)
+        self.weighted: dict[str, Value] = {}
+
+    def build(self) -> Objective | None:
+        loss = self.item.get("loss")
+        losses = self._written_losses(loss) if loss else self._default_losses()
+        metrics: dict[str, Value] = {}
+        if not losses:
+            return None
+        pairs = list(self.pairs)
+        for item in self._metric_items(pairs):
+            with self.report.collecting():
+                for name, value in self._metrics(item, pairs).items():
+                    if name in losses or name in ("loss", *metrics):
+                        raise item.wrong(
+                            f"two losses or metrics are named `{name}`", code="duplicate-name"
+                        )
+                    metrics[name] = value
+        if (weights := self.item.get("class_weights")) and not self.weighted:
+            raise weights.wrong("`class_weights` needs a `cross_entropy` or `bce` loss on a class")
+        results = (*losses.values(), *metrics.values())
+        read = dict.fromkeys([*(v for node in self.scope.nodes for v in node.inputs), *results])
+        inputs = tuple(value for value in read if value not in self.scope.producers)
+        graph = Graph("measure", inputs, tuple(self.scope.nodes), results)
+        from_batch = {value: self.from_batch[value] for value in inputs if value in self.from_batch}
+        return Objective(graph, losses, metrics, from_batch)
+
+    def _adjust(self, op: Op, inputs: list[Value]) -> tuple[Op, list[Value]]:
+        scores, target = inputs
+        at = (self.item.get("class_weights") or self.item).at
+        if (
+            target in self.network.inputs
+            and scores in self.network.producers
+            and target.type.dtype != "uint8"
+        ):
+            self.pairs.append((scores, target))
+        if not isinstance(op, CrossEntropy | Bce):
+            return op, inputs
+        if "label_smoothing" not in op.model_fields_set:
+            op = op.model_copy(update={"label_smoothing": self.settings.label_smoothing})
+        weights, classes = self.settings.class_weights, target.type.classes
+        if weights is None or classes is None or not isinstance(target.type.pending, OneHot):
+            return op, inputs
+        if isinstance(weights, tuple) and len(weights) != classes:
+            raise error("bad-option", f"there are {len(weights)} weights for {classes} classes", at)
+        if target.name not in self.weighted:
+            found = TensorType((classes,), (CHANNELS,), batched=False)
+            self.weighted[target.name] = Value(f"{target.name}_weights", found)
+            self.from_batch[self.weighted[target.name]] = f"{target.name}/weights"
+        return op, [*inputs, self.weighted[target.name]]
+
+    def _formula(self, name: str, item: Item, adjusted: bool = True) -> Value:
+        place = Place(name, item.at)
+        if isinstance(item.value, str) and re.fullmatch(r"\$\w+", item.value):
+            item = self.bindings.bind(item)  # a param may hold the whole expression
+
+        def read(name: str) -> Value:
+            value = self.network.read(name, item.at)
+            if value.type.folded:
+                raise item.wrong(
+                    f"`{name}` is inside a `map`; use the map's result", code="bad-axis"
+                )
+            return value
+
+        adjust = self._adjust if adjusted else lambda op, inputs: (op, inputs)
+        value = Formula(item, self.scope, self.bindings, place, read, adjust).lower()
+        if any(size != 1 for size in value.type.shape):
+            message = "a loss or a metric must give one number for each example"
+            hint = "wrap it in mean() or sum()"
+            raise error("shape-mismatch", message, item.at, f"this gives {value.type}", hint)
+        return (
+            self.scope.apply(Reduce(), [value], place)[0]
+            if value.type.rank or value.name
+            else value
+        )
+
+    def _measure(self, op: Op, inputs: list[Value], name: str, at: Position) -> Value:
+        return self.scope.apply(op, inputs, Place(name, at))[0]
+
+    def _written_losses(self, loss: Item) -> dict[str, Value]:
+        terms = loss.value if isinstance(loss.value, dict) else {"loss": loss}
+        if len(terms) > 1 and "loss" in terms:
+            raise loss.wrong("`loss` names the sum of the terms, so no term can", code="bad-name")
+        losses = {}
+        for name, item in terms.items():
+            with self.report.collecting():
+                check_name(name, item.key_at or item.at, "a loss", attribute=False)
+                losses[name] = self._formula(name, item)
+        if len(losses) < len(terms):
+            raise Poisoned
+        return losses
+
+    def _default_losses(self) -> dict[str, Value]:
+        """From `predicts`: cross-entropy for a class, and the squared error for numbers."""
+        pairs = [  # probabilities without logits, such as an ensemble's mean, have no such loss
+            (scores, target)
+            for scores, target in self.readings.predictions()
+            if not (target.type.classes and scores.type.probabilities)
+        ]
+        predictors = Counter(target for _, target in pairs)
+        losses = {}
+        for scores, target in pairs:
+            op: Measure = Mse()
+            if target.type.classes:
+                op = Bce() if scores.type.channels == 1 else CrossEntropy()
+            layer = self.network.producers[scores].layer
+            stem = target.name if predictors[target] == 1 else layer
+            name = "loss" if len(pairs) == 1 else f"{stem}_loss"
+            losses[name] = self._measure(*self._adjust(op, [scores, target]), name, self.item.at)
+        return losses
+
+    def _metric_items(self, pairs: list[tuple[Value, Value]]) -> list[Item]:
+        if metrics := self.item.get("metrics"):
+            return metrics.several()
+        names = dict.fromkeys("top1" if target.type.classes else "mae" for _, target in pairs)
+        return [Item(name, self.item.at) for name in names]
+
+    def _metrics(self, item: Item, pairs: list[tuple[Value, Value]]) -> dict[str, Value]:
+        if isinstance(item.value, dict):
+            for name, inner in item.value.items():
+                check_name(name, inner.key_at or inner.at, "a metric", attribute=False)
+            return {name: self._formula(name, inner, False) for name, inner in item.value.items()}
+        name = item.text("a metric")
+        top = re.fullmatch(r"top([1-9]\d{0,3})|accuracy", name)
+        named: dict[str, Op] = {"mae": Mae(), "mse": Mse(), "huber": Huber(), "dice": Dice()}
+        if not top and name not in named:
+            hint = (
+                nearest(name, ["top1", "top5", "accuracy", *named]) + "; or write NAME: EXPRESSION"
+            )
+            raise item.wrong(f"there is no metric `{name}`", hint, "unknown-name")
+        on_classes = bool(top) or name == "dice"
+        fitting = {t: s for s, t in reversed(pairs) if bool(t.type.classes) == on_classes}
+        if not fitting:
+            kind = "class" if on_classes else "tensor"
+            raise item.wrong(f"`{name}` needs a loss that compares a layer with a `{kind}` input")
+        found = {}
+        for target, scores in reversed(fitting.items()):
+            key = name if len(fitting) == 1 else f"{target.name}_{name}"
+            if not on_classes:  # in the data's own units
+                self.readings.record(scores, target)
+                scores = self.readings.finished(scores, item.at)
+                target = Value(target.name, replace(target.type, pending=None))
+                self.from_batch[target] = target.name
+            op = Accuracy(k=int(top[1] or 1)) if top else named[name]
+            found[key] = self._measure(op, [scores, target], key, item.at)
+        return found
