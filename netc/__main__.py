@@ -1,0 +1,3 @@
+from netc.commands import main
+
+main()

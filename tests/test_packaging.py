@@ -1,0 +1,46 @@
+"""The wheel, unpacked away from the checkout."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.support import ROOT, SPECS
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_installs_two_packages_and_the_specs(installed):
+    assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {
+        "netc",
+        "netc_runtime",
+    }
+    assert {path.name for path in (installed / "netc/specs").iterdir()} == {
+        path.name for path in SPECS.iterdir()
+    }
+
+
+def test_builds_and_runs_a_shipped_spec_without_torch(installed, tmp_path):
+    script = f"""
+import sys
+sys.path.insert(0, {str(installed)!r})
+sys.modules["torch"] = None
+import netc, netc_runtime
+assert netc.__file__.startswith(sys.path[0]) and netc_runtime.__file__.startswith(sys.path[0])
+built = netc.build(sys.path[0] + "/netc/specs/xor.yaml")
+print(len(netc.run(built.models[0], sys.path[0] + "/netc/specs/xor.csv").rows))
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.stdout == "4\n", result.stderr
+    assert (tmp_path / "build/xor/kit/data/images.py").is_file()
