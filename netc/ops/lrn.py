@@ -10,6 +10,7 @@ from pydantic import Field
 
 from netc.ir import Count, OnnxWriter, Op, Operand, TensorType, TorchWriter, call, unless
 
+from ._numbers import Real
 from ._windows import onnx_channels_first, spatial_axes, torch_channels_first
 
 LOCAL_RESPONSE_NORM = '''
@@ -67,9 +68,9 @@ class Lrn(Op, op="lrn"):
     )
 
     size: Count = 5
-    alpha: Annotated[float, Field(ge=0)] = 1e-4
-    beta: float = 0.75
-    k: Annotated[float, Field(gt=0)] = 1.0
+    alpha: Annotated[Real, Field(ge=0)] = 1e-4
+    beta: Real = 0.75
+    k: Annotated[Real, Field(gt=0)] = 1.0
     over: Literal["mean", "sum"] = "mean"
 
     def _weight(self) -> float:
@@ -105,6 +106,9 @@ class Lrn(Op, op="lrn"):
                 graph.floats([self.k] * channels),
                 group=towers,
                 kernel_shape=ones,
+                strides=ones,
+                dilations=ones,
+                pads=[0, 0] * len(ones),
             )
             if self.beta != 0.75:
                 return graph.node("Mul", y, graph.node("Pow", total, graph.floats(-self.beta)))
