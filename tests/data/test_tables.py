@@ -71,6 +71,7 @@ def test_each_kind_of_column(tmp_path, write, name):
         ("a,kind\n1,1\n2,1.0", "row 3, column `kind`: `1.0` looks like"),
         ("1.5,2\n3.5,4", "has no header"),
         ("1,2\n3,4", "has no header"),
+        ("a,,kind\n1,2,x", "row 1: column 2 has values and no name"),
         ("a,kind\n", "has no rows"),
         ("a,b\n1,2", "has no column for `numbers`, `kind`"),
         ("", "is empty"),
@@ -132,6 +133,8 @@ def test_decimal_marks_and_thousands(write, cells, decimal, expected):
     ("text", "expected"),
     [
         (",a,b\n0,1,2\n1,3,4", [[1, 2], [3, 4]]),
+        ("By,me\nDate,March\n\na,b,c\n1,2,3\n4,5,6", [[1, 2, 3], [4, 5, 6]]),
+        ("Results, March\na\tb\n1,5\t2", [[1.5, 2]]),
         ("sep=|\na|b\n1|2", [[1, 2]]),
         ("a,b\n1,2\n\ufeffa,b\n3,4", [[1, 2], [3, 4]]),
         ("0,1\n0,1\n1,1", [[0, 1], [1, 1]]),

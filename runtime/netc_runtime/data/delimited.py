@@ -54,10 +54,9 @@ def _header_row(rows: list[Row]) -> int:
     filled = [sum(map(bool, cells)) for _, cells in rows]
     enough = max(usual - 1, min(usual, 2))  # an index column may have no name
     start = next((i for i, count in enumerate(filled) if count >= enough), 0)
-    following = rows[start + 1][1] if start + 1 < len(rows) else []
-    if filled[start] < usual and _width(rows[start][1]) < usual and len(following) >= usual:
-        return start + (not any(map(is_number, following)))
-    return start
+    full = next(i for i, (_, cells) in enumerate(rows) if _width(cells) >= usual)
+    # Notes such as `Date,March` may come first. A wider row with a number in it is a bad row.
+    return full if full > start and not any(map(is_number, rows[full][1])) else start
 
 
 def _delimiter(text: str, path: Path) -> str:
@@ -71,7 +70,9 @@ def _delimiter(text: str, path: Path) -> str:
         header = rows[start][1]
         if len(header) == 1 or _is_data(header):
             return 0
-        return sum(len(cells) == len(header) for _, cells in rows[start:])
+        count = sum(len(cells) == len(header) for _, cells in rows[start:])
+        # A title may hold a comma or a semicolon, and so pass for a header; it never holds a tab.
+        return 2 * count if delimiter == "\t" and count > 1 else count
 
     return max(_DELIMITERS, key=agreement)
 
@@ -105,6 +106,10 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
                 f"put quotes around a cell that holds {delimiter!r}",
             )
         cells += [""] * (width - len(cells))
+    for index, name in enumerate(header[:width]):
+        if index and not name and any(cells[index] for _, cells in body):  # the first is an index
+            message = f"{path}, row {header_line}: column {index + 1} has values and no name"
+            raise Error("bad-data", message, "name it, or delete it")
     columns = {name: [cells[i] for _, cells in body] for i, name in enumerate(header) if name}
     return Table(
         str(path),

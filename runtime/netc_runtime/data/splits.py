@@ -11,7 +11,8 @@ from .sources import Source
 from .table import Table
 
 _ORDER: tuple[str, ...] = ("train", "val", "test")
-_SAMPLE_ROWS = 32
+_SAMPLES = 32
+_RUN = 4  # rows in each sample: the digest of one row would confirm a guess at its cells
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,13 @@ class Holdout:
     val: float
     test: float
     seed: int
-    sample: str = ""  # digests of a few rows, which tell an edited copy from other data
+    sample: str = ""  # digests of runs of rows, which tell an edited copy from other data
 
     def resembles(self, table: Table) -> bool:
         """Whether `table` holds most of the rows that were divided."""
         sample = set(self.sample.split())
-        return 2 * len(sample.intersection(map(table.row_digest, range(len(table))))) > len(sample)
+        found = sample.intersection(table.digest(start, _RUN) for start in range(len(table)))
+        return 2 * len(found) > len(sample)
 
 
 def bind(
@@ -105,8 +107,9 @@ def read_splits(
     holdout = None
     if val or test:
         whole = tables["train"]
-        sample = map(whole.row_digest, range(0, len(whole), len(whole) // _SAMPLE_ROWS + 1))
-        holdout = Holdout(whole.fingerprint(), val, test, source.seed, " ".join(sample))
+        starts = range(0, len(whole) - _RUN + 1, len(whole) // _SAMPLES + 1)
+        sample = " ".join(whole.digest(start, _RUN) for start in starts)
+        holdout = Holdout(whole.fingerprint(), val, test, source.seed, sample)
         tables |= divide(whole, fields, holdout)
     ordered = {split: tables[split] for split in _ORDER if split in tables}
     return ordered, [field.fit(tables["train"]) for field in fields], holdout

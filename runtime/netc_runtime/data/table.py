@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -123,16 +123,18 @@ class Table:
             raise self.fault(row, column, f"`{cell}` is not a finite number")
         return number
 
-    def row_digest(self, row: int) -> str:
-        cells = (column[row] for column in self.columns.values())
-        parts = (c.tobytes() if isinstance(c, np.ndarray) else str(c) for c in cells)
-        return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:8]
+    def digest(self, start: int, count: int) -> str:
+        """A short hash of some consecutive rows."""
+        parts = [cells[start : start + count] for cells in self.columns.values()]
+        return _hash(parts)[:8]
 
     def fingerprint(self) -> str:
         """Tells whether two tables hold the same rows, wherever their files lie."""
-        digest = hashlib.sha256()
-        for cells in self.columns.values():
-            digest.update(
-                cells.tobytes() if isinstance(cells, np.ndarray) else ascii(cells).encode()
-            )
-        return digest.hexdigest()[:16]
+        return _hash(self.columns.values())[:16]
+
+
+def _hash(columns: Iterable[Cells]) -> str:
+    digest = hashlib.sha256()
+    for cells in columns:
+        digest.update(cells.tobytes() if isinstance(cells, np.ndarray) else ascii(cells).encode())
+    return digest.hexdigest()
