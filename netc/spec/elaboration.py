@@ -71,8 +71,10 @@ class Body:
             if found:
                 layer = next(remaining)
                 with self.collecting():
+                    self._declare(layer)
                     self._layer(layer, above)
                     self.above = layer.name
+                self.scope.unfinished.discard(layer.name)
                 self.scope.values.setdefault(layer.name, None)
 
     def last(self) -> Value:
@@ -113,11 +115,13 @@ class Body:
             raise Poisoned
         return replace(options, value={**defaults, **options.value}) if defaults else options
 
+    def _declare(self, layer: Layer) -> None:
+        if name := layer.options.get("name"):
+            check_name(layer.name, name.at, "a layer")
+        self.scope.declare(layer.name, layer.at)
+        self.scope.unfinished.add(layer.name)
+
     def _layer(self, layer: Layer, above: str | None) -> None:
-        name = layer.options.get("name")
-        self.scope.declare(
-            check_name(layer.name, name.at, "a layer") if name else layer.name, layer.at
-        )
         callee = self._callee(layer)
         options = self._options(layer, callee)
         runs, condition = self._condition(options.get("when"))

@@ -52,7 +52,7 @@ class Formula:
             return _ESCAPE * refused + match[0]
 
         text = re.sub(r"(?<![\w$'\"])[A-Za-z]\w*", escape, self.item.text("an expression"))
-        text = re.sub(r"(?<![\w.])([A-Za-z]\w*)\.(\d+)", rf"\1.{_ESCAPE}\2", text)
+        text = re.sub(r"(?<![\w.])([A-Za-z_]\w*)\.(\d+)", rf"\1.{_ESCAPE}\2", text)
         value = self._value(parse_expression(self.item, text))
         if not value.type.batched:
             raise self._wrong("this expression reads no layer and no input")

@@ -185,10 +185,9 @@ def open_key(record: Mapping[str, Any]) -> str | None:
 def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declared]) -> Declared:
     """`others` are the inputs that `like` can name."""
     what = f"the input `{name}`"
-    item.mapping(what)
     verbatim = ("bind", "vocabulary", *(["classes"] if _is_list(item.get("classes")) else []))
-    bound = {key: params.bind(inner) for key, inner in item.value.items() if key not in verbatim}
-    item = item.updated(bound)
+    given = item.mapping(what).items()
+    item = item.updated({key: params.bind(inner) for key, inner in given if key not in verbatim})
     if like := item.get("like"):
         if (wanted := like.text("`like`")) not in others:
             hint = nearest(wanted, others) if others else "it names a module's input: MODULE.INPUT"

@@ -80,7 +80,8 @@ def read_layer(item: Item) -> Layer:
         return Layer(item.value, item.at, Item({}, item.at, item.at))
     if not isinstance(item.value, dict) or len(item.value) != 1:
         hint = "write `- conv: {filters: 8, kernel: 3}`, or indent the options further than the op"
-        raise item.wrong("a layer is one op with its options", hint, "bad-layer")
+        at = next((inner.key_at for inner in item.walk() if inner is not item), None) or item.at
+        raise error("bad-layer", "a layer is one op with its options", at, hint=hint)
     ((op, options),) = item.value.items()
     at = options.key_at or item.at
     if not isinstance(options.value, dict):

@@ -71,8 +71,7 @@ def _tied(op: Op, inputs: list[Value], tie: Item, scope: Scope, use: Use) -> Res
     text, owners = tie.text("`tie`"), scope.weight_owners()
     path = text.removesuffix(".T")
     if path not in owners:
-        if (layer := path.partition(".")[0]) != use.place.layer:
-            scope.type_of(layer)  # if that layer has failed, its own error is enough
+        scope.type_of(path.partition(".")[0])  # if that layer has failed, its own error is enough
         message = f"there is no layer `{path}` with a weight above this one"
         raise tie.wrong(message, nearest(path, owners), "unknown-name")
     owner = owners[path]

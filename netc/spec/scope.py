@@ -42,6 +42,7 @@ class Scope:
     producers: dict[Value, Node] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)  # of each op, for the unnamed layers
     upcoming: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)  # the layer being read, and maps around it
     _prepared: dict[Value, Value] = field(default_factory=dict)
     _helpers: Counter[str] = field(default_factory=Counter)
     _owners: dict[str, Node] = field(default_factory=dict)
@@ -71,8 +72,11 @@ class Scope:
 
     def read(self, name: str, at: Position) -> Value:
         layer = name.partition(".")[0]
+        if layer in self.unfinished:
+            hint = "a layer can read only those above it"
+            raise error("unknown-name", f"`{layer}` cannot read its own result", at, hint=hint)
         if name not in self.values and (layer not in self.values or self.values[layer]):
-            hint = nearest(name, [n for n, value in self.values.items() if value])
+            hint = nearest(name, [n for n in self.values if n not in self.unfinished])
             if layer in self.upcoming and layer not in self.values:
                 hint = f"`{layer}` comes later, and a layer can read only those above it"
             elif layer in self.values:
@@ -87,7 +91,7 @@ class Scope:
         return self.read(item.text("a layer's name"), item.at)
 
     def type_of(self, name: str) -> TensorType | None:
-        if name in self.values and self.values[name] is None:
+        if name in self.values and self.values[name] is None and name not in self.unfinished:
             raise Poisoned
         return value.type if (value := self.values.get(name)) else None
 

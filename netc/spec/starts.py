@@ -27,7 +27,9 @@ def _number(item: Item) -> float:
 def _start(item: Item) -> Start:
     if isinstance(item.value, str):
         if item.value not in _NAMED:
-            hint = nearest(item.value, _NAMED) + "; or write a number, or {normal: 0.01}"
+            hint = (
+                f"it is a name, a number or, say, {{normal: 0.01}}; {nearest(item.value, _NAMED)}"
+            )
             raise item.wrong(f"there is no initialiser `{item.value}`", hint)
         return _NAMED[item.value]
     if not isinstance(item.value, dict):

@@ -1,0 +1,3 @@
+inputs: {image: {type: image, shape: [3, 8, 8]}}
+layers:
+  - reduce: {axis: T}

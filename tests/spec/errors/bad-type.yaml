@@ -1,0 +1,3 @@
+inputs: {review: {type: text, vocab: 100}}
+layers:
+  - dense: 2

@@ -1,0 +1,5 @@
+inputs: {v: {type: tensor, shape: [4]}}
+layers:
+  - dense:
+      units: 4
+      units: 8

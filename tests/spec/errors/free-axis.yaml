@@ -1,0 +1,3 @@
+inputs: {steps: {type: tensor, shape: [T, 4]}}
+layers:
+  - flatten

@@ -1,0 +1,3 @@
+netc: 2
+inputs: {v: {type: tensor, shape: [4]}}
+layers: [relu]

@@ -1,0 +1,3 @@
+inputs: {v: {type: tensor, shape: [4]}}
+layers:
+  - relu: {repeat: 1000000000}

@@ -1,0 +1,3 @@
+inputs: {v: {type: tensor, shape: [4]}}
+layers:
+  - dense: {units: 4, init: zeros}
