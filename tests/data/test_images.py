@@ -90,9 +90,12 @@ def test_resize_and_crop_match_torchvision(tmp_path, interpolation):
     for size in [(75, 100), (101, 67), (32, 32), (20, 45), (32, 41)]:
         image = PIL.Image.fromarray(noise(*size))
         expected = np.asarray(transforms.CenterCrop(27)(resize(image)), int)
-        np.testing.assert_allclose(field.decode(image, tmp_path), expected, atol=1)
+        np.testing.assert_array_equal(field.decode(image, tmp_path), expected)
         wider = np.asarray(transforms.CenterCrop(32)(resize(image)), int)
-        np.testing.assert_allclose(field.uncropped().decode(image, tmp_path), wider, atol=1)
+        np.testing.assert_array_equal(field.uncropped().decode(image, tmp_path), wider)
+    strip = PIL.Image.fromarray(noise(4, 400))
+    expected = np.asarray(transforms.CenterCrop(27)(resize(strip)), int)
+    np.testing.assert_allclose(field.decode(strip, tmp_path), expected, atol=2)
 
 
 def test_stretch_keeps_the_edges_that_crop_cuts(tmp_path):

@@ -14,6 +14,7 @@ from .files import entries
 _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[pgb]m|hei[cf])$", re.I)
 # Files are told apart by content, so the list keeps out decoders that start other programs (EPS).
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_MOST_SPARE = 32  # how many times the crop's area a resized image may have
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -88,11 +89,15 @@ def frame(
         else:
             height = image.height * width // image.width
     top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
-    # Resampling only the box that is kept gives the pixels of a resize followed by a crop.
+    resampling = Image.Resampling[interpolation.upper()]
+    if height * width <= _MOST_SPARE * size[0] * size[1]:
+        resized = image.resize((width, height), resampling)
+        return np.asarray(resized.crop((left, top, left + size[1], top + size[0])))
+    # A thin strip would grow huge, so only what is kept is resampled. That rounds differently.
     box = (
         left * image.width / width,
         top * image.height / height,
         (left + size[1]) * image.width / width,
         (top + size[0]) * image.height / height,
     )
-    return np.asarray(image.resize(size[::-1], Image.Resampling[interpolation.upper()], box))
+    return np.asarray(image.resize(size[::-1], resampling, box))
