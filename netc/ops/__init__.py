@@ -23,4 +23,7 @@ def find(name: str) -> type[Op] | None:
             except Exception as failure:
                 message = f"the op `{name}` from {entry.value} failed to load: {failure!r}"
                 raise error("plugin", message) from None
+            if name not in REGISTRY:
+                hint = f'declare its class as `class Name(Op, op="{name}")`'
+                raise error("plugin", f"{entry.value} does not define the op `{name}`", hint=hint)
     return REGISTRY.get(name)

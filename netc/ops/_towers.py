@@ -19,11 +19,15 @@ from netc.ir import (
     call,
 )
 
+Table = tuple[tuple[Amount, ...], ...]
+
 WIRED = '''
 class Wired(nn.ModuleList):
     """One layer for each tower, which reads the towers of the input that `reads` lists."""
 
-    def __init__(self, layers: list[nn.Module], reads: list[list[int]], sources: int, dim: int) -> None:
+    def __init__(
+        self, layers: list[nn.Module], reads: list[list[int]], sources: int, dim: int
+    ) -> None:
         super().__init__(layers)
         self.reads, self.sources, self.dim = reads, sources, dim
 
@@ -41,7 +45,7 @@ class Towered(Op):
 
     bias: bool = True
     towers: Count = 1
-    reads: Literal["all", "own"] | tuple[tuple[Amount, ...], ...] = "all"
+    reads: Literal["all", "own"] | Table = "all"
 
     def width(self) -> int:
         raise NotImplementedError
@@ -53,6 +57,10 @@ class Towered(Op):
         self, x: TensorType, inputs: int, outputs: int, groups: int
     ) -> tuple[int, ...]:
         raise NotImplementedError
+
+    def fans(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        taps = math.prod(map(int, shape[2:]))
+        return int(shape[1]) * taps, int(shape[0]) * taps
 
     def constructor(
         self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
@@ -79,7 +87,7 @@ class Towered(Op):
                 )
             parts = {"": (x.channels, width, groups * self.towers)}
         else:
-            self._check_table(x)
+            self._check_table(self.reads, x)
             parts = {
                 f"{tower}.": (x.channels // x.towers * len(row), width // self.towers, groups)
                 for tower, row in enumerate(self.reads)
@@ -92,13 +100,13 @@ class Towered(Op):
                 raise Invalid("bad-groups", message)
         return parts
 
-    def _check_table(self, x: TensorType) -> None:
+    def _check_table(self, table: Table, x: TensorType) -> None:
         hint = "each tower lists the input's towers that it reads, as in [[0], [0, 1]]"
-        if len(self.reads) != self.towers:
-            message = f"`reads` has {len(self.reads)} rows, for {self.towers} towers"
+        if len(table) != self.towers:
+            message = f"`reads` has {len(table)} rows, for {self.towers} towers"
             raise Invalid("towers", message, hint)
-        for row in self.reads:
-            if not row or len(set(row)) < len(row) or max(map(int, row)) >= x.towers:
+        for row in table:
+            if not row or len(set(row)) < len(row) or max(row) >= x.towers:
                 message = f"{list(row)} is not a choice of the input's towers, 0 to {x.towers - 1}"
                 raise Invalid("towers", message, hint)
 
@@ -106,8 +114,7 @@ class Towered(Op):
         weights = {}
         for prefix, part in self.parts(inputs[0]).items():
             shape = self.weight_shape(inputs[0], *part)
-            taps = math.prod(map(int, shape[2:]))
-            fans = (int(shape[1]) * taps, int(shape[0]) * taps)
+            fans = self.fans(shape)
             weights[f"{prefix}weight"] = Weight(shape, DEFAULT, fans)
             if self.bias:
                 weights[f"{prefix}bias"] = Weight((part[1],), DEFAULT, fans)
@@ -138,9 +145,8 @@ class Towered(Op):
         if not isinstance(self.reads, str):
             count = x.type.towers
             split = graph.nodes(count, "Split", x, axis=axis, num_outputs=count)
-            sources = [
-                graph.node("Concat", *(split[i] for i in row), axis=axis) for row in self.reads
-            ]  # type: ignore[index]
+            rows = [[split[tower] for tower in row] for row in self.reads]
+            sources = [graph.node("Concat", *row, axis=axis) for row in rows]
         results = [
             self.onnx_part(
                 graph,

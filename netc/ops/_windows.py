@@ -93,7 +93,10 @@ def onnx_pad(
     if not any(map(any, pads)):
         return x
     amounts = [0, 0, *(before for before, _ in pads), 0, 0, *(after for _, after in pads)]
-    return graph.node("Pad", x, graph.ints(amounts), graph.floats(value), mode=mode)
+    # ONNX Runtime merges a border of +0.0 into the next pool's own padding, which some releases
+    # then count wrongly. It leaves -0.0 alone. (Naming the axes would stop it too, but breaks its
+    # optimiser for transposes.)
+    return graph.node("Pad", x, graph.ints(amounts), graph.floats(value or -0.0), mode=mode)
 
 
 @dataclass(frozen=True)
@@ -136,8 +139,15 @@ def windows(
         size, span = x.shape[axis], d * (k - 1) + 1
         if p == "same":
             total = d * (k - 1)
-            if s > 1:
-                total = max(int(total) - (int(x.fixed(axis)) - 1) % s, 0)
+            if s > 1 and total:
+                if isinstance(size, Free):
+                    raise Invalid(
+                        "free-axis",
+                        f"`pad: same` with a stride depends on the size of {x.axes[axis]}, "
+                        "which is free",
+                        f"`pad: {total // 2}` pads every size alike",
+                    )
+                total = max(int(total) - (int(size) - 1) % s, 0)
             window = Window(size, k, s, d, total // 2, total - total // 2)
         else:
             p = 0 if p == "valid" else p
@@ -163,9 +173,10 @@ def describe_dropped(x: TensorType, found: Sequence[Window]) -> str:
     return f"drops {' and '.join(parts)}" if parts else ""
 
 
-def onnx_geometry(found: Sequence[Window]) -> dict[str, list[int]]:
+def onnx_geometry(found: Sequence[Window]) -> dict[str, Any]:
     return {
         "kernel_shape": [w.kernel for w in found],
         "strides": [w.stride for w in found],
+        "dilations": [w.dilation for w in found],
         "pads": [*(w.before for w in found), *(w.after + w.overhang for w in found)],
     }

@@ -17,6 +17,8 @@ from netc.ir import (
     unless,
 )
 
+from ._numbers import Real
+
 
 class Pointwise(Op):
     forms: ClassVar[tuple[str, str]]  # the PyTorch function and the ONNX op
@@ -143,7 +145,7 @@ class LeakyRelu(Pointwise, op="leaky_relu"):
     main = "slope"
     examples = (({}, [7]), ({"slope": 0.2}, [2, 3, 4]))
 
-    slope: float = 0.01
+    slope: Real = 0.01
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return call("F.leaky_relu", x, negative_slope=unless(0.01, self.slope))
@@ -158,7 +160,7 @@ class Elu(Pointwise, op="elu"):
     main = "alpha"
     examples = (({}, [7]), ({"alpha": 2}, [2, 3, 4]))
 
-    alpha: float = 1.0
+    alpha: Real = 1.0
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return call("F.elu", x, alpha=unless(1.0, self.alpha))
@@ -186,8 +188,8 @@ class Clamp(Pointwise, op="clamp"):
 
     examples = (({"low": -0.5, "high": 1}, [7]), ({"high": 0}, [2, 3, 4]))
 
-    low: float | None = None
-    high: float | None = None
+    low: Real | None = None
+    high: Real | None = None
 
     def infer(self, x: TensorType) -> TensorType:
         limits = [limit for limit in (self.low, self.high) if limit is not None]

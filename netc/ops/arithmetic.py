@@ -36,7 +36,8 @@ class Constant(Op, op="constant", hidden=True):
         return TensorType((), (), batched=False)
 
     def torch(self, code: TorchWriter) -> str:
-        return literal(int(self.value) if self.value in range(-99, 1000) else self.value)
+        whole = type(self.value) is float and self.value in range(-99, 1000)
+        return literal(int(self.value) if whole else self.value)
 
     def onnx(self, graph: OnnxWriter) -> str:
         return graph.floats(self.value)
@@ -80,9 +81,8 @@ class Combine(Op):
             shape.append(distinct[0] if distinct else 1)
         _same_axes(self.op, tensors)
         towers = max(x.towers for x in tensors)
-        return tensors[0].computed(
-            shape=tuple(shape), towers=towers, labels=_shared_labels(tensors)
-        )
+        named = next((x for x in tensors if CHANNELS in x.axes), tensors[0])
+        return named.computed(shape=tuple(shape), towers=towers, labels=_shared_labels(tensors))
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f" {self.forms[0]} ".join(map(str, inputs))
@@ -247,4 +247,5 @@ class Reduce(Op, op="reduce"):
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         axes = [axis + 1 for axis in self._axes(x.type)]
         name = f"Reduce{self.how.capitalize()}"
-        return graph.node(name, x, graph.ints(axes), keepdims=int(self.keep)) if axes else x.text
+        options = {"keepdims": int(self.keep), "noop_with_empty_axes": 0}
+        return graph.node(name, x, graph.ints(axes), **options) if axes else x.text

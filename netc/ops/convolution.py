@@ -113,10 +113,8 @@ class Conv(Convolution, op="conv"):
         )
 
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
-        found = self._windows(x.type)
-        dilations = [window.dilation for window in found]
-        geometry = onnx_geometry(found)
-        return graph.node("Conv", x, weight, bias, group=groups, dilations=dilations, **geometry)
+        geometry = onnx_geometry(self._windows(x.type))
+        return graph.node("Conv", x, weight, bias, group=groups, **geometry)
 
 
 class Deconv(Convolution, op="deconv"):
@@ -191,7 +189,6 @@ class Deconv(Convolution, op="deconv"):
             weight,
             bias,
             group=groups,
-            dilations=[window.dilation for window, _ in found],
             output_padding=[added for _, added in found],
             **onnx_geometry([window for window, _ in found]),
         )

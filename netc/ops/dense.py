@@ -35,12 +35,13 @@ class GroupedLinear(nn.Linear):
 '''
 
 TRANSPOSED_LINEAR = '''
-class TransposedLinear(nn.Linear):
-    """A dense layer whose weight is [in, out], so that it can be another layer's."""
+class TransposedLinear(nn.Module):
+    """A dense layer with its weight stored as [in, out], so that it can be another layer's."""
 
-    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
-        super().__init__(in_features, out_features, bias)
-        self.weight = nn.Parameter(self.weight.detach().T.contiguous())
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(layer.weight.detach().T.contiguous())
+        self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight.T, self.bias)
@@ -80,27 +81,33 @@ class Dense(Towered, op="dense"):
     ) -> tuple[int, ...]:
         return (inputs, outputs) if self.transpose else (outputs, inputs // groups)
 
+    def fans(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        return super().fans(shape[::-1] if self.transpose else shape)
+
     def constructor(
         self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
     ) -> str:
         bias = unless(True, self.bias)
-        if self.transpose:
-            code.require(TRANSPOSED_LINEAR)
-            return call("TransposedLinear", inputs, outputs, bias=bias)
         if groups > 1:
             code.require(GROUPED_LINEAR)
             return call("GroupedLinear", inputs, outputs, groups=groups, bias=bias)
         return call("nn.Linear", inputs, outputs, bias=bias)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        return f"{self.torch_module(code, x.type, -1)}({x})"
+        if not self.transpose:
+            return f"{self.torch_module(code, x.type, -1)}({x})"
+        code.require(TRANSPOSED_LINEAR)
+        # Initialised before it is transposed, as PyTorch reads the fans from a weight's shape.
+        layer = code.initialised(self.constructor(code, x.type, x.type.channels, self.units, 1))
+        return f"{code.module(call('TransposedLinear', layer))}({x})"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         return self.onnx_parts(graph, x, -1)
 
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
         if x.type.rank == 1 and groups == 1:
-            return graph.node("Gemm", x, weight, bias, transB=int(not self.transpose))
+            flip = int(not self.transpose)
+            return graph.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transA=0, transB=flip)
         if groups == 1:
             matrix = weight if self.transpose else graph.node("Transpose", weight, perm=[1, 0])
             y = graph.node("MatMul", x, matrix)

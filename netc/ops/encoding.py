@@ -18,7 +18,7 @@ from netc.ir import (
 
 from ._windows import onnx_move
 
-_FLOAT = 1  # ONNX's number for the type
+_TO_FLOAT = {"to": 1, "saturate": 1}  # 1 is ONNX's number for float32
 
 SCALE_PIXELS = '''
 class ScalePixels(nn.Module):
@@ -74,7 +74,7 @@ class ScalePixels(Encoding, op="scale", hidden=True):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         rank, shape = x.type.rank + 1, (-1, 1, 1)
-        y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), to=_FLOAT)
+        y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), **_TO_FLOAT)
         if any(self.mean):
             y = graph.node("Sub", y, graph.floats(self.mean, shape))
         return graph.node("Mul", y, graph.floats([1 / std for std in self.std], shape))
@@ -119,7 +119,7 @@ class OneHot(Encoding, op="one_hot", hidden=True):
         ids = graph.node("Unsqueeze", x, graph.ints([-1]))
         hot = graph.node("Equal", ids, graph.ints(range(x.type.classes or 0)))
         return onnx_move(
-            graph, graph.node("Cast", hot, to=_FLOAT), x.type.rank + 2, x.type.rank + 1, 1
+            graph, graph.node("Cast", hot, **_TO_FLOAT), x.type.rank + 2, x.type.rank + 1, 1
         )
 
 
@@ -141,5 +141,5 @@ class Counts(Encoding, op="counts"):
         zeros = graph.node(
             "Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0])
         )
-        real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), to=_FLOAT)
+        real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), **_TO_FLOAT)
         return graph.node("ScatterElements", zeros, x, real, axis=1, reduction="add")

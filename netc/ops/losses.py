@@ -24,7 +24,8 @@ def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
 
 DICE = """
 def dice(probabilities: Tensor, target: Tensor) -> Tensor:
-    overlap, total = (probabilities * target).flatten(2).sum(2), (probabilities + target).flatten(2).sum(2)
+    overlap = (probabilities * target).flatten(2).sum(2)
+    total = (probabilities + target).flatten(2).sum(2)
     return 1 - ((2 * overlap + 1) / (total + 1)).mean(1)
 """
 
@@ -67,7 +68,8 @@ class ClassMeasure(Measure):
                 "shape-mismatch",
                 f"`{self.op}` needs {units} {'score' if units == 1 else 'scores'} "
                 f"for each answer of {target.classes} classes",
-                "give the last layer `$INPUT.classes` units; for one unit and two classes, use `bce`",
+                "give the last layer `$INPUT.classes` units; "
+                "for one unit and two classes, use `bce`",
             )
 
 
@@ -88,10 +90,16 @@ class CrossEntropy(ClassMeasure, op="cross_entropy"):
             )
         if not target.batched:
             raise Invalid("bad-type", "`cross_entropy` takes a `class` input second")
-        if target.classes is None:
-            super().check(x, target)
-        else:
+        if target.classes is not None:
             self.check_classes(x, target, target.classes)
+            return
+        super().check(x, target)
+        if x.channel_axis != target.channel_axis:
+            message = "`cross_entropy` needs the classes on the same axis of both inputs"
+            raise Invalid("shape-mismatch", message, "`transpose` reorders axes")
+        if x.channels == 1:
+            message = "`cross_entropy` over one score is always 0"
+            raise Invalid("too-small", message, "for one unit, use `bce`")
 
     def torch(self, code: TorchWriter, x: Operand, target: Operand, *weights: Operand) -> str:
         loss = call(
@@ -106,7 +114,7 @@ class CrossEntropy(ClassMeasure, op="cross_entropy"):
 
 
 class Bce(ClassMeasure, op="bce"):
-    """Binary cross-entropy of logits or probabilities against two classes, values in 0..1 or a number."""
+    """Binary cross-entropy of logits or probabilities against two classes, or values in 0..1."""
 
     arity = (2, 3)
 
@@ -162,18 +170,27 @@ class Huber(Measure, op="huber"):
         return _averaged(loss, x.type.rank)
 
 
-class Dice(Measure, op="dice"):
-    """One minus the soft Dice overlap of logits or probabilities with a mask, averaged over classes."""
+class Dice(ClassMeasure, op="dice"):
+    """One minus the classes' mean soft Dice overlap of logits or probabilities with a mask."""
 
     def check(self, x: TensorType, target: TensorType) -> None:
         if x.rank < 2 or x.channel_axis or not target.batched:
             raise Invalid("bad-rank", "`dice` compares scores [classes, H, W] with a mask")
-        super().check(x, target)
+        if target.classes is None:
+            super().check(x, target)
+        else:
+            binary = x.channels == 1 and target.classes == 2
+            self.check_classes(x, target, 1 if binary else target.classes)
 
     def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
         code.require(DICE)
         scaled = f"{x}.sigmoid()" if x.type.channels == 1 else f"{x}.softmax(1)"
-        return call("dice", Code(x if x.type.probabilities else scaled), target)
+        answers = target.text
+        if target.type.classes and x.type.channels == 1:
+            answers = f"{target}.unsqueeze(1)"
+        elif target.type.classes:
+            answers = f"F.one_hot({target}, {target.type.classes}).movedim(-1, 1)"
+        return call("dice", Code(x if x.type.probabilities else scaled), Code(answers))
 
 
 class Accuracy(ClassMeasure, op="accuracy"):

@@ -10,6 +10,7 @@ from netc.ir import (
     ZEROS,
     Code,
     Count,
+    Free,
     Invalid,
     OnnxWriter,
     Op,
@@ -21,6 +22,7 @@ from netc.ir import (
     unless,
 )
 
+from ._numbers import Real
 from ._windows import onnx_channels_first, onnx_move, spatial_axes, torch_channels_first
 
 TOWER_LAYER_NORM = '''
@@ -33,7 +35,7 @@ class TowerLayerNorm(nn.GroupNorm):
 
 
 class Norm(Op):
-    eps: Annotated[float, Field(gt=0)] = 1e-5
+    eps: Annotated[Real, Field(gt=0)] = 1e-5
 
     def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
         shape = (inputs[0].channels,)
@@ -42,12 +44,15 @@ class Norm(Op):
     def onnx_groups(self, graph: OnnxWriter, y: str, shape: list[int], trailing: int) -> str:
         """Normalise the last axis of `y` reshaped to `shape`, then scale and shift each channel."""
         unit = graph.floats([1.0] * shape[1]), graph.floats([0.0] * shape[1])
-        grouped = graph.node("Reshape", y, graph.ints(shape))
-        normal = graph.node("InstanceNormalization", grouped, *unit, epsilon=self.eps)
-        y = graph.node("Reshape", normal, graph.shape_of(y))
+        grouped = graph.node("Reshape", y, graph.ints(shape), allowzero=0)
+        normal = graph.node("InstanceNormalization", grouped, *unit, epsilon=float(self.eps))
+        y = graph.node("Reshape", normal, graph.shape_of(y), allowzero=0)
         column = graph.ints([-1, *[1] * trailing])
-        y = graph.node("Mul", y, graph.node("Reshape", graph.weight("weight"), column))
-        return graph.node("Add", y, graph.node("Reshape", graph.weight("bias"), column))
+        weight, bias = (
+            graph.node("Reshape", graph.weight(name), column, allowzero=0)
+            for name in ("weight", "bias")
+        )
+        return graph.node("Add", graph.node("Mul", y, weight), bias)
 
 
 def _need_several(count: int) -> None:
@@ -85,8 +90,10 @@ class BatchNorm(Norm, op="batchnorm"):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         weights = [graph.weight(n) for n in ("weight", "bias", "running_mean", "running_var")]
+        # ONNX's momentum is the share of the old statistics, and PyTorch's that of the new.
+        options = {"epsilon": float(self.eps), "momentum": 1.0 - self.momentum, "training_mode": 0}
         return onnx_channels_first(
-            graph, x, lambda y: graph.node("BatchNormalization", y, *weights, epsilon=self.eps)
+            graph, x, lambda y: graph.node("BatchNormalization", y, *weights, **options)
         )
 
 
@@ -118,7 +125,8 @@ class LayerNorm(Norm, op="layernorm"):
             y = self.onnx_groups(graph, y, [-1, towers, x.type.channels // towers], 0)
         else:
             weights = graph.weight("weight"), graph.weight("bias")
-            y = graph.node("LayerNormalization", y, *weights, axis=-1, epsilon=self.eps)
+            options = {"axis": -1, "epsilon": float(self.eps), "stash_type": 1}
+            y = graph.node("LayerNormalization", y, *weights, **options)
         return onnx_move(graph, y, last + 1, last, axis)
 
 
@@ -137,7 +145,8 @@ class GroupNorm(Norm, op="groupnorm"):
             raise Invalid("bad-groups", message)
         if x.rank > 1:
             spatial_axes(x)
-        _need_several(x.size // self.groups)
+        if not any(isinstance(size, Free) for size in x.shape):
+            _need_several(x.size // self.groups)
         return x.computed()
 
     def torch(self, code: TorchWriter, x: Operand) -> str:

@@ -34,6 +34,8 @@ from ._windows import (
     with_spatial,
 )
 
+_MOST_MEDIAN_VALUES = 4096  # the ONNX form has two nodes for each value in a window
+
 MEDIAN_POOL = """
 def median_pool(x: Tensor, kernel: tuple[int, ...], stride: tuple[int, ...]) -> Tensor:
     for dim, (size, step) in enumerate(zip(kernel, stride, strict=True), 2):
@@ -50,8 +52,8 @@ class Pool(Op):
     pad: Padding = 0
 
     def found(self, x: TensorType) -> list[Window]:
-        ceil = getattr(self, "ceil", False)
-        return windows(x, self.kernel, self.stride or self.kernel, self.pad, ceil=ceil)
+        stride = self.kernel if self.stride is None else self.stride
+        return windows(x, self.kernel, stride, self.pad, ceil=getattr(self, "ceil", False))
 
     def infer(self, x: TensorType) -> TensorType:
         found = self.found(x)
@@ -99,7 +101,7 @@ class MaxPool(NativePool, op="maxpool"):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         # `ceil` is written as padding: ONNX's own shape rule for it differs from the runtimes'.
-        geometry = onnx_geometry(self.found(x.type))
+        geometry = onnx_geometry(self.found(x.type)) | {"ceil_mode": 0, "storage_order": 0}
         return onnx_channels_first(graph, x, lambda y: graph.node("MaxPool", y, **geometry))
 
 
@@ -117,20 +119,24 @@ class AvgPool(NativePool, op="avgpool"):
     def infer(self, x: TensorType) -> TensorType:
         found = self.found(x)
         for axis, window in zip(spatial_axes(x), found, strict=True):
-            if len(found) == 3 and x.fixed(axis) < window.kernel:
+            reaches_outside = window.before or window.after or window.overhang
+            if len(found) == 3 and reaches_outside and x.fixed(axis) < window.kernel:
                 message = "over a volume, PyTorch needs an input as large as the kernel"
                 raise Invalid("too-small", message, "pad it with a `pad` layer")
         return super().infer(x)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         found = self.found(x.type)
+        # Some releases of ONNX Runtime count the padding wrongly unless all sides have the same.
+        alike = len({amount for window in found for amount in (window.before, window.after)}) == 1
 
         def pool(y: str) -> str:
-            if not any(window.overhang for window in found):
-                return graph.node("AveragePool", y, count_include_pad=1, **onnx_geometry(found))
+            if alike and not any(window.overhang for window in found):
+                geometry = onnx_geometry(found)
+                return graph.node("AveragePool", y, count_include_pad=1, ceil_mode=0, **geometry)
             y = onnx_pad(graph, y, [(window.before, window.after) for window in found])
-            rest = [replace(window, before=0, after=0) for window in found]
-            return graph.node("AveragePool", y, count_include_pad=0, **onnx_geometry(rest))
+            geometry = onnx_geometry([replace(window, before=0, after=0) for window in found])
+            return graph.node("AveragePool", y, count_include_pad=0, ceil_mode=0, **geometry)
 
         return onnx_channels_first(graph, x, pool)
 
@@ -143,6 +149,12 @@ class MedianPool(Pool, op="medianpool"):
         ({"kernel": 2}, ["T", 3]),
         ({"kernel": [1, 2, 3], "stride": 2, "pad": [0, 1, 1]}, [1, 3, 4, 5]),
     )
+
+    def infer(self, x: TensorType) -> TensorType:
+        if math.prod(int(window.kernel) for window in self.found(x)) > _MOST_MEDIAN_VALUES:
+            message = f"a median's window can hold at most {_MOST_MEDIAN_VALUES:,} values"
+            raise Invalid("bad-option", message)
+        return super().infer(x)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(MEDIAN_POOL)

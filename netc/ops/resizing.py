@@ -1,5 +1,6 @@
 """Ops that change the size of the spatial axes: upsample, pad, crop, and an image's ten crops."""
 
+import operator
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from netc.ir import (
     unless,
 )
 
+from ._numbers import Real
 from ._windows import (
     Sizes,
     onnx_channels_first,
@@ -29,8 +31,13 @@ from ._windows import (
     with_spatial,
 )
 
+# PyTorch's `nearest` multiplies by a rounded reciprocal, and 41 * (1 / 41) falls short of 1.
+_LARGEST_PLAIN_FACTOR = 40
+
 CROPS = '''
-def crops(image: Tensor, height: int, width: int, corners: list[tuple[int, int]], mirror: bool) -> Tensor:
+def crops(
+    image: Tensor, height: int, width: int, corners: list[tuple[int, int]], mirror: bool
+) -> Tensor:
     """[N, H, W, C] to [N, crops, height, width, C]."""
     cut = torch.stack([image[:, y : y + height, x : x + width] for y, x in corners], 1)
     return torch.cat([cut, cut.flip(3)], 1) if mirror else cut
@@ -56,40 +63,51 @@ class Upsample(Op, op="upsample"):
     size: Sizes | None = None
     mode: Literal["nearest", "linear"] = "nearest"
 
+    def _factors(self, x: TensorType) -> tuple[int, ...]:
+        if self.size is None:
+            return per_axis("scale", 2 if self.scale is None else self.scale, x)
+        pairs = zip(per_axis("size", self.size, x), _fixed_sizes(x), strict=True)
+        return tuple(wanted // size for wanted, size in pairs)
+
     def infer(self, x: TensorType) -> TensorType:
         if self.size is None:
-            factors = per_axis("scale", self.scale or 2, x)
+            factors = self._factors(x)
             sizes = [affine(x.shape[a], n) for a, n in zip(spatial_axes(x), factors, strict=True)]
             return with_spatial(x, sizes)
         if self.scale is not None:
             raise Invalid("bad-option", "`upsample` takes `scale` or `size`, not both")
         wanted = per_axis("size", self.size, x)
-        if self.mode == "nearest" and any(
-            a % b for a, b in zip(wanted, _fixed_sizes(x), strict=True)
-        ):
+        if self.mode == "nearest" and any(map(operator.mod, wanted, _fixed_sizes(x))):
             hint = "use `mode: linear`: libraries pick different pixels at other factors"
             raise Invalid("bad-option", "`nearest` enlarges only by whole factors", hint)
         return with_spatial(x, wanted)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        mode = (
-            ("linear", "bilinear", "trilinear")[x.type.rank - 2] if self.mode == "linear" else None
-        )
+        mode = None
+        if self.mode == "linear":
+            mode = ("linear", "bilinear", "trilinear")[x.type.rank - 2]
+        elif max(self._factors(x.type)) > _LARGEST_PLAIN_FACTOR:
+            mode = "nearest-exact"
         scale = None if self.size else self.scale or 2
         module = code.module(call("nn.Upsample", size=self.size, scale_factor=scale, mode=mode))
         return torch_channels_first(x, lambda y: f"{module}({y})")
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        coordinates = "asymmetric" if self.mode == "nearest" else "half_pixel"
         options: dict[str, Any] = {
             "mode": self.mode,
-            "coordinate_transformation_mode": "half_pixel",
+            "coordinate_transformation_mode": coordinates,
+            "nearest_mode": "floor",
+            "antialias": 0,
+            "cubic_coeff_a": -0.75,
+            "exclude_outside": 0,
+            "extrapolation_value": 0.0,
+            "keep_aspect_ratio_policy": "stretch",
         }
-        if self.mode == "nearest":
-            options |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
         def resize(y: str) -> str:
             if self.size is None:
-                scales = graph.floats([1, 1, *per_axis("scale", self.scale or 2, x.type)])
+                scales = graph.floats([1, 1, *self._factors(x.type)])
                 return graph.node("Resize", y, "", scales, **options)
             sizes = graph.sizes((y, 0), [x.type.channels, *per_axis("size", self.size, x.type)])
             return graph.node("Resize", y, "", "", sizes, **options)
@@ -110,14 +128,14 @@ class Pad(Op, op="pad"):
 
     amount: Amount | tuple[Amount | tuple[Amount, Amount], ...]
     mode: Literal["constant", "reflect", "replicate"] = "constant"
-    value: float = 0.0
+    value: Real = 0.0
 
     def _pads(self, x: TensorType) -> list[tuple[int, int]]:
         return [n if isinstance(n, tuple) else (n, n) for n in per_axis("amount", self.amount, x)]
 
     def infer(self, x: TensorType) -> TensorType:
         pairs = list(zip(spatial_axes(x), self._pads(x), strict=True))
-        if self.mode == "reflect" and any(max(pad) >= x.fixed(axis) for axis, pad in pairs):
+        if self.mode == "reflect" and any(any(p) and max(p) >= x.fixed(a) for a, p in pairs):
             raise Invalid("too-small", "a reflected border must be narrower than the input")
         if self.value and self.mode != "constant":
             raise Invalid("bad-option", "`value` goes with `mode: constant`")

@@ -78,7 +78,7 @@ class Reshape(Op, op="reshape"):
         return call(f"{x}.reshape", -1, *self.infer(x.type).shape)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return graph.node("Reshape", x, graph.ints([-1, *self.infer(x.type).shape]))
+        return graph.node("Reshape", x, graph.ints([-1, *self.infer(x.type).shape]), allowzero=0)
 
 
 class Transpose(Op, op="transpose"):
@@ -124,11 +124,8 @@ class Slice(Op, op="slice"):
 
     def infer(self, x: TensorType) -> TensorType:
         axis = x.axis(self.axis)
-        if (
-            isinstance(x.shape[axis], Free)
-            and self.start >= 0 > (self.stop or -1)
-            and self.stop != 0
-        ):
+        trims_ends = self.start >= 0 and (self.stop is None or self.stop < 0)
+        if isinstance(x.shape[axis], Free) and trims_ends:
             cut = (self.stop or 0) - self.start
             return x.resized(axis, affine(x.shape[axis], plus=cut + self.step - 1, over=self.step))
         size = x.fixed(axis)
@@ -151,7 +148,7 @@ class Slice(Op, op="slice"):
 
 
 class Split(Op, op="split"):
-    """Cuts an axis into so many equal `parts`, or parts of listed sizes: the ports 0, 1 and so on."""
+    """Cuts an axis into equal `parts`, or parts of listed sizes: the ports 0, 1 and so on."""
 
     main = "parts"
     examples = (({"parts": 2}, [4, 3, 2]), ({"parts": [1, 3, 2]}, ["T", 6]))
@@ -206,7 +203,7 @@ class Fold(Op, op="fold", hidden=True):
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         y = onnx_move(graph, x.text, x.type.rank + 1, x.type.axis(self.axis) + 1, 1)
         sizes = graph.sizes([-1], *((y, axis) for axis in range(2, x.type.rank + 1)))
-        return graph.node("Reshape", y, sizes)
+        return graph.node("Reshape", y, sizes, allowzero=0)
 
 
 class Unfold(Op, op="unfold", hidden=True):
@@ -228,4 +225,4 @@ class Unfold(Op, op="unfold", hidden=True):
 
     def onnx(self, graph: OnnxWriter, x: Operand, whole: Operand) -> str:
         rest = ((x.text, axis) for axis in range(1, x.type.rank + 1))
-        return graph.node("Reshape", x, graph.sizes((whole.text, 0), [-1], *rest))
+        return graph.node("Reshape", x, graph.sizes((whole.text, 0), [-1], *rest), allowzero=0)

@@ -81,7 +81,7 @@ class _Writer:
         return result
 
     def shape_of(self, tensor: str | Operand) -> str:
-        return self._on_sizes("Shape", tensor)
+        return self._on_sizes("Shape", tensor, start=0)
 
     def sizes(self, *parts: list[int] | tuple[str, int]) -> str:
         pieces = [

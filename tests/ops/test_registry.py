@@ -1,0 +1,72 @@
+"""What holds for every op, checked on the examples that each one carries."""
+
+import re
+import subprocess
+import sys
+
+import onnx
+import pytest
+
+from netc.backends.onnx.graph import OPSET
+from tests.support import ROOT, Compiled
+
+from .harness import EXAMPLES, assert_three_ways, built_in_ops, onnx_model
+
+NEED_POSITIVE_INPUTS = {"log", "sqrt", "divide"}
+# Those that another attribute or an input replaces, and those whose absence means "all".
+OMITTED = {
+    "auto_pad": None,
+    "output_shape": "ConvTranspose",
+    "num_outputs": "Split",
+    "axes": "Resize",
+    "end": "Shape",
+}
+
+
+def unwritten_attributes(proto):
+    return {
+        f"{node.op_type}.{name}"
+        for node in proto.graph.node
+        for name in onnx.defs.get_schema(node.op_type, OPSET).attributes
+        if name not in {written.name for written in node.attribute}
+        and OMITTED.get(name, "") not in (None, node.op_type)
+    }
+
+
+@pytest.mark.parametrize("name", built_in_ops())
+def test_an_op_has_a_description_and_examples(name):
+    op = built_in_ops()[name]
+    assert op.__doc__
+    assert op.examples or op.training_only
+    assert op.main is None or op.main in op.model_fields
+
+
+@pytest.mark.parametrize("document", EXAMPLES)
+def test_an_example_agrees_three_ways_and_leaves_no_attribute_to_a_default(document):
+    compiled = Compiled(document)
+    assert_three_ways(compiled, positive=bool(NEED_POSITIVE_INPUTS & document["layers"][0].keys()))
+    assert max(map(len, compiled.source.splitlines())) <= 100
+    proto = onnx_model(compiled).proto
+    assert not unwritten_attributes(proto)
+    assert "auto_pad" not in {found.name for node in proto.graph.node for found in node.attribute}
+
+
+def test_the_reference_lists_every_op_with_its_options_and_defaults():
+    text = (ROOT / "docs" / "layers.md").read_text(encoding="utf-8")
+    rows = [line.split(" | ") for line in text.splitlines() if line.startswith("| `")]
+    listed = {name: row[1] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
+    for name, op in built_in_ops().items():
+        assert name in listed
+        found = dict(re.findall(r"`(\w+)(?:: ([^`]+))?`", listed[name]))
+        assert found.keys() == op.model_fields.keys(), name
+        assert op.main is None or f"**`{op.main}" in listed[name]
+        for option, field in op.model_fields.items():
+            if isinstance(field.default, str | bool):
+                assert found[option].lower() == str(field.default).lower(), (name, option)
+            elif isinstance(field.default, int | float) and option != "towers":
+                assert float(found[option]) == field.default, (name, option)
+
+
+def test_the_ops_import_no_heavy_library():
+    script = "import sys, netc.ops; print(*{'torch', 'onnx', 'numpy'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
