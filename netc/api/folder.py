@@ -97,10 +97,9 @@ class Folder:
     @contextmanager
     def snapshot(self) -> Iterator[Callable[[], None]]:
         """Yields a function that puts the sources and the initial weights back as they are now."""
-        names = [*(name for name in self._written if not name.endswith(".onnx")), INITIAL, MANIFEST]
-        names = [name for name in names if self._holds(name) and (self.path / name).is_file()]
+        paths = self._replaceable()
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
-            copies = {Path(scratch, str(index)): self.path / n for index, n in enumerate(names)}
+            copies = {Path(scratch, str(index)): path for index, path in enumerate(paths)}
             for copy, original in copies.items():
                 try:
                     os.link(original, copy)  # enough, since netc never writes into a file
@@ -110,8 +109,15 @@ class Folder:
             def restore() -> None:
                 for copy, original in copies.items():
                     os.replace(copy, original)
+                for added in self._replaceable() - paths:
+                    added.unlink()
 
             yield restore
+
+    def _replaceable(self) -> set[Path]:
+        """The files that starting a run may replace."""
+        names = [*(name for name in self._written if not name.endswith(".onnx")), INITIAL, MANIFEST]
+        return {self.path / n for n in names if self._holds(n) and (self.path / n).is_file()}
 
     @contextmanager
     def updating(self, model_hash: str | None = None) -> Iterator[Path]:

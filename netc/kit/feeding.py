@@ -27,7 +27,8 @@ class Feed:
         device: torch.device,
         resuming: bool,
     ) -> None:
-        known = [field.inheriting(start.fields) for field in inputs]
+        # An id must go on meaning what the weights learned, whatever order the spec now lists.
+        known = [field.inheriting(start.fields, overrule=True) for field in inputs]
         self.tables, self.fields, self.holdout = data.read_splits(source, known)
         train = self.tables["train"]
         for index, (field, declared) in enumerate(zip(self.fields, inputs, strict=True)):

@@ -33,7 +33,8 @@ def outside_runs(folder):
 
 
 def edit(path, old, new):
-    assert old in (text := path.read_text())
+    text = path.read_text()
+    assert old in text
     path.write_text(text.replace(old, new))
 
 
@@ -132,6 +133,19 @@ def test_training_another_network_on_missing_data_changes_nothing(project, in_pr
     found = refusal(netc.train, project.spec, project.folder, overrides=WIDER, data=tmp_path / "no")
     assert found.code == "no-data"
     assert contents(project.folder) == before
+
+
+def test_a_failed_run_leaves_nothing_beside_imported_weights(tmp_path, in_process):
+    save_file(Project(tmp_path / "a", points()).initial, weights := tmp_path / "w.safetensors")
+    layers = [HIDDEN, {"dense": {"name": "out", "units": 3}}]
+    inference_only = points(layers) | {"train": None}
+    del inference_only["inputs"]["label"]
+    folder = Project(tmp_path, inference_only, weights=weights).folder
+    before, spec = contents(folder), write_spec(points(), tmp_path / "other.yaml")
+    assert (
+        refusal(netc.train, spec, folder, overrides=WIDER, data=tmp_path / "no").code == "no-data"
+    )
+    assert contents(folder) == before
 
 
 def test_an_interrupted_run_of_another_network_leaves_the_old_one_and_resumes(

@@ -99,6 +99,15 @@ def test_resuming_needs_a_run_of_the_same_network_and_optimiser(tmp_path):
         Project(tmp_path, points([OUT]), force=True).train(resume=True)
 
 
+def test_classes_keep_their_ids_when_the_spec_lists_them_in_another_order(tmp_path):
+    expected = Project(tmp_path / "whole", points(epochs=6)).train().weights()
+    first, reordered = Project(tmp_path / "a", points()).train(), points()
+    reordered["inputs"]["label"]["classes"].reverse()
+    tuned = Project(tmp_path / "b", reordered, weights=first.folder).train()
+    torch.testing.assert_close(tuned.weights(), expected)
+    assert same(Project(tmp_path / "a", reordered).train(resume=True, epochs=6).weights(), expected)
+
+
 def test_best_keeps_its_epoch_and_patience_ends_the_stage(tmp_path):
     watched = Project(tmp_path / "a", points(epochs=20, best={**FIRST_IS_BEST, "patience": 3}))
     assert len(watched.train().history) == 4
