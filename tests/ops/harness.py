@@ -57,7 +57,9 @@ def example_spec(name, example):
     inputs = dict(zip("abcdef", shapes, strict=False))
     ports = REGISTRY[name].model_construct(**options).ports()
     layer = {name: {"name": "layer", "from": list(inputs), **options}}
-    return spec(inputs, layer, outputs=[f"layer.{port}" for port in ports] or ["layer"])
+    if ports:
+        return spec(inputs, layer, outputs=[f"layer.{port}" for port in ports])
+    return spec(inputs, layer, "identity")  # raw pixels cannot be an output
 
 
 EXAMPLES = [
@@ -74,8 +76,6 @@ def assert_three_ways(compiled, compare_values=True, positive=False):
         inputs = [np.abs(x) + 0.5 for x in inputs] if positive else inputs
         results = compiled.entry.graph.outputs, compiled.torch(*inputs), compiled.onnx(*inputs)
         for value, from_torch, from_onnx in zip(*results, strict=True):
-            if value.type.dtype == "uint8":  # pixels keep their channels last
-                from_torch, from_onnx = (np.moveaxis(y, -1, -3) for y in (from_torch, from_onnx))
             assert from_torch.shape == from_onnx.shape == compiled.shape(value, batch, sizes)
             if compare_values:
                 expected = from_torch.astype(np.float64)

@@ -330,7 +330,8 @@ class Grower:
     def compiled_types(self, layers):
         used = {op: BLOCKS[op] for layer in layers for op in layer if op in BLOCKS}
         document = self.document | {"layers": layers} | ({"blocks": used} if used else {})
-        graph = compile_document(document).graph
+        # Raw pixels and ids cannot be outputs, so a stand-in is.
+        graph = compile_document(document | {"layers": [*layers, self.opening()]}).graph
         values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
         if max(value.type.size * 6 ** count_free(value.type) for value in values) > MOST_VALUES:
             return None
@@ -358,11 +359,21 @@ class Grower:
                 break
         # Only the ends are outputs: an output in the middle would stop ONNX Runtime's fusions.
         ends = [n for n in self.types if n not in read and n not in self.document["inputs"]]
+        for index, name in enumerate(ends):
+            if self.types[name].pending or self.types[name].dtype != "float32":
+                ends[index] = f"end{index}"
+                self.document["layers"].append(self.numbers(name, ends[index]))
         return copy.deepcopy(self.document | {"outputs": ends})
+
+    def numbers(self, source, name):
+        """A layer that gives numbers, whatever kind of input `source` passes on."""
+        found = self.types[source]
+        text = found.dtype == "int64" and found.axes == ("T",)
+        return {"counts" if text else "identity": {"name": name, "from": source}}
 
     def opening(self):
         op = "counts" if self.document["inputs"]["a"]["type"] == "text" else "identity"
-        return {op: {"from": "a"}}
+        return {op: {"name": "opening", "from": "a"}}
 
 
 def count_free(found):

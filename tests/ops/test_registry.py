@@ -53,7 +53,7 @@ def test_an_example_agrees_three_ways_and_leaves_no_attribute_to_a_default(docum
 
 def test_the_reference_lists_every_op_with_its_options_and_defaults():
     text = (ROOT / "docs" / "layers.md").read_text(encoding="utf-8")
-    rows = [line.split(" | ") for line in text.splitlines() if line.startswith("| `")]
+    rows = [line.split("|")[1:] for line in text.splitlines() if line.startswith("| `")]
     listed = {name: row[1] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
     for name, op in built_in_ops().items():
         assert name in listed
