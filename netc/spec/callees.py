@@ -89,7 +89,8 @@ class Block:
                 message = f"`{param}` cannot name a block's param: it already has a meaning"
                 raise error("bad-name", message, default.key_at)
         self._running = False
-        self._shared: Call | None = None
+        self._shared: Call | None = None  # of a module, from its first call on
+        self._size = 0
 
     def callee(self) -> Callee:
         main = next(iter(self.params)) if len(self.params) == 1 else None
@@ -112,7 +113,12 @@ class Block:
         if self._shared and (init := use.common.get("init")):
             hint = "give it in the module, or at the first call"
             raise init.wrong(f"the weights of `{self.name}` already have their `init`", hint)
-        self._shared = self._shared or self._instantiate(body, use, inputs)
+        if self._shared:
+            body.context.grow(self._size, use.place.at)
+        else:
+            before = body.context.size
+            self._shared = self._instantiate(body, use, inputs)
+            self._size = body.context.size - before
         if inputs is None:
             raise Poisoned
         for own, given in zip(self._shared.graph.inputs, inputs, strict=True):
@@ -212,6 +218,7 @@ class WholeNetwork:
     name: str
     graph: Graph
     labels: Mapping[Value, tuple[str, ...] | None]  # of the outputs that predict classes
+    size: int  # as `Context` counts it
 
     def callee(self) -> Callee:
         names = [value.name for value in self.graph.inputs]
@@ -220,6 +227,7 @@ class WholeNetwork:
     def use(self, body: Body, use: Use) -> Results:
         check_keys(use.options, f"`{self.name}`", LAYER_KEYS)
         _only_from_the_top(self.name, body, use)
+        body.context.grow(self.size, use.place.at)
         names = [value.name for value in self.graph.inputs]
         inputs = use.inputs()
         _check_count(self.name, names, inputs, use)

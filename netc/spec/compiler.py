@@ -1,6 +1,8 @@
 """From a spec file to a checked `Network`."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -31,10 +33,22 @@ from .uses import Callee, Context
 _MOST_TOWERS = 1024
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Nearly all that is made here is kept, so the collector's passes only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compile_spec(path: Path, overrides: Overrides = (), fit: Fit | None = None) -> Network:
     """Raises `Error` with every independent fault. `fit` is called only if a size is open."""
     report, network = Report(), None
-    with report.outermost():
+    with _without_collection(), report.outermost():
         compiler = Compiler(load(path, overrides), report)
         if fitted := compiler.fitted(fit):
             compiler = Compiler(fitted, report)
@@ -118,7 +132,7 @@ class Compiler:
     ) -> Callee:
         graph = self.scope.graph(self._name(), outputs).slice(outputs)
         labels = {v: target.type.labels for v in outputs if (target := self.readings.target(v))}
-        return WholeNetwork(kind, name, graph, labels).callee()
+        return WholeNetwork(kind, name, graph, labels, self.context.size).callee()
 
     def _name(self) -> str:
         return str(self._item("name").value)

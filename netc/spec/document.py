@@ -20,6 +20,7 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LINE_END = "[\n\x85\u2028\u2029]"  # as YAML sees it
 _UNPRINTABLE = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _FALSE_INDENT = re.compile(r"^[ -]*[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+_PLAIN_SPACE = "a no-break space (U+00A0) follows the colon; type a plain space"
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -109,6 +110,8 @@ def spelling_hint(text: str) -> str | None:
         return f"a list takes square brackets: [{text[1:-1]}]"
     if match := re.fullmatch(r"([A-Za-z_]\w*)\s*[:=]([^\s/\\].*)", text):
         return f"a key takes a colon and then a space: `{match[1]}: {match[2]}`"
+    if ":\xa0" in text:
+        return _PLAIN_SPACE
     if text.lower() in ("yes", "no", "on", "off"):
         return "write true or false"
     return None
@@ -249,6 +252,10 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
         hints = [spelling_hint(line.strip(" -")) for line in around]
         if any(re.match(r"[ -]*\t", line) for line in around):
             hints = ["indent with spaces: YAML does not allow tabs"]
+        elif any(line.startswith("```") for line in around):
+            hints = ["remove the ``` lines, which are Markdown"]
+        elif any(":\xa0" in line for line in around):
+            hints = [_PLAIN_SPACE]
         elif any(re.search(r"\{.*\w\[", line) for line in around):
             hints = ["inside { }, put quotes around a value that holds [ ]"]
         elif (start := failure.context_mark) and start.line + 1 < at.line:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from netc.diagnostics import Position, error, nearest, quoted
+from netc.diagnostics import error, nearest, quoted
 from netc.ir import Node, Op, Value, show
 from netc.ir.graph import join
 from netc.ops.activations import Identity
@@ -13,7 +13,7 @@ from .bindings import Bindings, is_expression, parse_expression
 from .document import Item
 from .layer_syntax import LAYER_KEYS, MAIN, Layer, check_name, name_layers, read_layer
 from .op_layers import added_ops, find_op, op_callee
-from .repeats import MOST_LAYERS, too_many_layers, variations
+from .repeats import variations
 from .report import Poisoned, check_keys
 from .scope import Place, Scope
 from .special_layers import SPECIAL_LAYERS
@@ -174,18 +174,13 @@ class Body:
         return value, source if "$" in source else None
 
     def _skip(self, layer: Layer, value: Value, condition: str | None) -> None:
-        self._count(layer.at)
+        self.context.grow(1, layer.at)
         if value.type.dtype == "float32":  # fitted scaling is stored under the input's own name
             value = self.scope.prepared(value, layer.at)
         passed = Value(layer.name, value.type)
         node = Node(Identity(), (value,), (passed,), layer.name, when=condition, skipped=True)
         self.scope.add(replace(node, position=layer.at))
         self.scope.values[layer.name] = passed
-
-    def _count(self, at: Position) -> None:
-        self.context.size += 1
-        if self.context.size > 2 * MOST_LAYERS:  # the use of a block counts, as do its layers
-            raise too_many_layers(at)
 
     def _inputs(
         self, given: Item | None, above: str | None, layer: Layer, callee: Callee
@@ -227,7 +222,7 @@ class Body:
             return [next(iter(results.values())), *found[1:]] if results else found
 
         for index, change in enumerate(changes or [{}]):
-            self._count(layer.at)
+            self.context.grow(1, layer.at)
             given = options.value | change
             own = {k: v for k, v in given.items() if k in callee.keys or k not in LAYER_KEYS}
             common = replace(options, value={k: v for k, v in given.items() if k not in own})

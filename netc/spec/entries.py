@@ -1,7 +1,8 @@
 """The `entries` section: other ways to run the same weights."""
 
+import keyword
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from netc.diagnostics import error
 from netc.ir import Free, Graph, Value
@@ -51,10 +52,13 @@ class EntryReader:
     inputs: Mapping[str, Declared]
     network: Callee | None  # what `self` calls
     outputs: Sequence[Value]  # the network's; none if its layers have failed
+    _attributes: set[str] = field(default_factory=set)  # that the entries so far add to the class
 
     def read(self, name: str, item: Item, is_first: bool) -> Draft:
         at = item.key_at or item.at
         check_name(name, at, "an entry", number=False)
+        if keyword.iskeyword(name):
+            raise error("bad-name", f"`{name}` cannot name an entry, which is a Python method", at)
         if name.lower() == "model" and not is_first:
             message = "only the first entry can be named `model`, since its file is model.onnx"
             raise error("bad-name", message, at)
@@ -84,6 +88,17 @@ class EntryReader:
         records = {value.name: _record(value) for value in cuts}
         return Draft(name, graph, records, predictions(self.readings, outputs))
 
+    def _claim_attributes(self, graph: Graph) -> None:
+        """An entry's layers are attributes of the network's class, each named ENTRY_LAYER."""
+        own = (node for node in graph.nodes if getattr(node.op, "kind", "") != "module")
+        nodes = {node.module.partition(".")[0]: node for node in own if node.module}
+        for name, node in nodes.items():
+            taken = name in self._attributes or name in self.main.context.callees
+            if taken or self.main.scope.is_taken(name):
+                message = f"this layer is `{name}` in the emitted class, and that name is in use"
+                raise error("duplicate-name", message, node.position, hint="give it another `name`")
+        self._attributes.update(nodes)
+
     def _with_layers(self, name: str, item: Item, layers: Item) -> Draft:
         main, scope = self.main, Scope(prefix=f"{name}_")
         report, errors = main.context.report, main.context.report.errors
@@ -106,5 +121,6 @@ class EntryReader:
             hint = "an entry can call `self` and the modules that the network uses"
             message = f"an entry cannot have weights of its own, such as `{strays[0]}`"
             raise error("bad-layer", message, item.key_at, hint=hint)
+        self._claim_attributes(graph)
         records = {key: found.record for key, found in declared.items() if found}
         return Draft(name, graph, records, predictions(readings, outputs))

@@ -48,8 +48,8 @@ class Formula:
 
     def lower(self) -> Value:
         def escape(match: re.Match[str]) -> str:
-            refused = keyword.iskeyword(match[0]) and match[0] not in _GRAMMAR
-            return _ESCAPE * refused + match[0]
+            is_name = match[0] not in _GRAMMAR or match[0] in self.scope.values
+            return _ESCAPE * (is_name and keyword.iskeyword(match[0])) + match[0]
 
         text = re.sub(r"(?<![\w$'\"])[A-Za-z]\w*", escape, self.item.text("an expression"))
         text = re.sub(r"(?<![\w.])([A-Za-z_]\w*)\.(\d+)", rf"\1.{_ESCAPE}\2", text)

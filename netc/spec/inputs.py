@@ -18,9 +18,14 @@ from .document import Item
 from .report import choose, validate
 
 ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
+SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")  # as in netc_runtime, which imports NumPy
 AxisName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _repeated(names: tuple[str, ...]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 class Input(Options):
@@ -83,7 +88,7 @@ class ClassInput(Input):
     def _consistent(self) -> Self:
         if self.shape and not 0 < (self._count() or 0) <= 256:
             raise ValueError("a mask needs `classes`: their names, or a number up to 256")
-        if repeated := [name for name, n in Counter(self._labels() or ()).items() if n > 1]:
+        if repeated := _repeated(self._labels() or ()):
             raise ValueError(f"the class `{repeated[0]}` is listed twice")
         return self
 
@@ -146,10 +151,19 @@ class TextInput(Input):
     lower: bool = True
     vocabulary: tuple[str, ...] | None = None
 
+    @field_validator("vocabulary")
+    @classmethod
+    def _special_tokens_first(cls, tokens: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if tokens is None:
+            return None
+        if repeated := _repeated(tokens):
+            raise ValueError(f"each token once, and `{repeated[0]}` is there twice")
+        return (*SPECIAL_TOKENS, *(token for token in tokens if token not in SPECIAL_TOKENS))
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(self.vocabulary or ()) > self.vocab:
-            raise ValueError("`vocabulary` lists more tokens than `vocab` allows")
+        if (count := len(self.vocabulary or ())) > self.vocab:
+            raise ValueError(f"`vocab` must be at least {count}, with the special tokens")
         return self
 
     def tensor_type(self) -> TensorType:

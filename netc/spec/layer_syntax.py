@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -52,11 +53,12 @@ def _names_a_class(name: str) -> bool:
 def check_class_name(item: Item) -> None:
     if not isinstance(item.value, str) or not _names_a_class(item.value):
         text = item.text("`name`")
-        message = f"{text!r} cannot be the spec's `name`, which names a Python class"
+        message = f"{text!r} cannot be the spec's `name`, which names a Python class, in ASCII"
         raise item.wrong(message, f"call it `{name_from_file(text)}`, for example", "bad-name")
 
 
 def name_from_file(stem: str) -> str:
+    stem = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()  # é is e
     name = "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", stem))[:90]
     return name if _names_a_class(name) else f"Network{name}"
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from netc.diagnostics import Position
 from netc.ir import Value
 
 from .document import Item
+from .repeats import MOST_LAYERS, too_many_layers
 from .report import Report
 from .scope import Place
 from .starts import Starts
@@ -48,4 +50,9 @@ class Context:
     towers: int = 1
     # The blocks and the modules; None for one whose definition has failed.
     callees: dict[str, Callee | None] = field(default_factory=dict)
-    size: int = 0
+    size: int = 0  # layers so far, counting each call of a block or module and all that it runs
+
+    def grow(self, layers: int, at: Position) -> None:
+        self.size += layers
+        if self.size > 2 * MOST_LAYERS:  # twice, since the calls count too
+            raise too_many_layers(at)

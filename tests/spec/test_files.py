@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from netc.spec import compile_spec, dump
+from netc_runtime.data.text import SPECIAL_TOKENS
 from tests.support import SPECS
 
 from .helpers import VECTOR, failure, failures, hash_of
@@ -51,6 +52,8 @@ def test_scalars_are_those_of_yaml_1_2(write, text, value):
         ("layers:\n  - dense: {unit: 2}", "`units`"),
         ("layers:\n  - Linear: 2", "`dense`"),
         ("layers:\n  - dense:\n    units: 2\n  - relu", "indent"),
+        ("layers:\n  - dense:\xa03", "no-break space"),
+        ("layers: [relu]\n```", "Markdown"),
         ("layer: [relu]", "`layers`"),
     ],
 )
@@ -71,15 +74,16 @@ def test_anchors_and_merge_keys_work(write):
 
 
 def _chain(first, step, count):
-    return ", ".join([first, *(step.format(n=n, m=n - 1) for n in range(1, count))])
+    params = [first, *(step.format(n=n, m=n - 1) for n in range(1, count))]
+    return f"params: {{{', '.join(params)}}}"
 
 
 @pytest.mark.parametrize(
     ("text", "code"),
     [
-        ("params: {%s}" % _chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}, *p{m}]", 40), "too-large"),
-        ("params: {%s}" % _chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}]", 400), "too-large"),
-        ("params: {%s}" % _chain("p0: [1]", "p{n}: '[$p{m}, $p{m}]'", 40), "too-large"),
+        (_chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}, *p{m}]", 40), "too-large"),
+        (_chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}]", 400), "too-large"),
+        (_chain("p0: [1]", "p{n}: '[$p{m}, $p{m}]'", 40), "too-large"),
         ("params: {p: " + "[" * 500 + "]" * 500 + "}", "too-large"),
         ("params: &p {p: *p}", "yaml"),
         ("params: {a: $b, b: $a}", "circular"),
@@ -90,6 +94,10 @@ def _chain(first, step, count):
         ("blocks: {relu: [relu]}", "circular"),
         ("defaults: {relu: {repeat: 1000000000}}", "too-large"),
         ("blocks: {relu: [tanh: {repeat: 9999}]}\ndefaults: {relu: {repeat: 9999}}", "too-large"),
+        (
+            "modules: {relu: [tanh: {repeat: 300}]}\ndefaults: {relu: {repeat: 999}}",
+            "too-large",
+        ),
         ("params: {p: !!python/object/apply:os.getcwd []}", "yaml"),
     ],
     ids=lambda value: value[:30],
@@ -125,7 +133,13 @@ def test_text_that_is_not_utf_8_is_named(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("file", "name"),
-    [("my-net_2", "MyNet2"), ("3d", "Network3d"), ("path", "NetworkPath"), ("网", "Network")],
+    [
+        ("my-net_2", "MyNet2"),
+        ("3d", "Network3d"),
+        ("path", "NetworkPath"),
+        ("网", "Network"),
+        ("été", "Ete"),
+    ],
 )
 def test_a_spec_with_no_name_takes_that_of_its_file(write, file, name):
     assert compile_spec(write(VECTOR + "layers: [relu]", f"{file}.yaml")).name == name
@@ -142,3 +156,14 @@ def test_class_and_column_names_keep_their_spelling(write):
     )
     assert network.fields["y"]["labels"] == ("007", "true", "US$A")
     assert [field["bind"] for field in network.fields.values()] == [("2020", "cost$net"), "kind"]
+
+
+@pytest.mark.parametrize("given", ["[good, bad]", "[<pad>, <unk>, <sos>, <eos>, good, bad]"])
+def test_a_written_vocabulary_comes_after_the_special_tokens(write, given):
+    spec = f"inputs: {{review: {{type: text, vocab: 6, vocabulary: {given}}}}}\nlayers: [counts]"
+    assert compile_spec(write(spec)).fields["review"]["vocabulary"] == (
+        *SPECIAL_TOKENS,
+        "good",
+        "bad",
+    )
+    assert failure(write(spec), ["inputs.review.vocab=5"]).code == "bad-option"

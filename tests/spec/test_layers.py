@@ -213,8 +213,8 @@ def test_expressions_and_ports(write):
         inputs: {v: {type: tensor, shape: [4]}}
         layers:
           - split: {name: class, parts: 2}
-          - expr: {name: gated, formula: "class.0 * sigmoid(class.1) - 2 ** -class / $gain"}
-          - expr: max(x, 0.1) ** 2 / (1 + sum(abs(v), keep=true))
+          - expr: {name: in, formula: "class.0 * sigmoid(class.1) - 2 ** -class / $gain"}
+          - expr: max(in, 0.1) ** 2 / (1 + sum(abs(v), keep=true))
     """)
     )
     (x,) = compiled.sample(8)
@@ -277,6 +277,22 @@ def test_an_entry_starts_from_the_inputs_that_the_network_reads(write):
     """)
     )
     assert [value.name for value in network.entries[0].graph.inputs] == ["v"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "code"),
+    [
+        ("{class: {}}", "bad-name"),
+        ("{first: {}, model: {}}", "bad-name"),
+        ("{a_b: {}}", "duplicate-name"),
+        ("{a: {layers: [dropout: {name: b, rate: 0.1}, self]}}", "duplicate-name"),
+        ("{a: {layers: [self, dense: 2]}}", "bad-layer"),
+        ("{a: {from: relu1}}", "bad-option"),
+    ],
+)
+def test_an_entry_that_cannot_be_emitted_is_refused(write, entries, code):
+    spec = VECTOR + f"layers: [dense: {{name: a_b, units: 4}}, relu]\nentries: {entries}"
+    assert failure(write(spec)).code == code
 
 
 def test_a_skipped_first_layer_keeps_the_fitted_scaling(write):
