@@ -245,7 +245,8 @@ class Maxout(Op, op="maxout"):
         if x.channels % (self.pieces * x.towers):
             message = f"{x.channels // x.towers} channels cannot form sets of {self.pieces}"
             raise Invalid("bad-groups", message)
-        return replace(x.resized(x.channel_axis, x.channels // self.pieces), towers=x.towers)
+        result = x.resized(x.channel_axis, x.channels // self.pieces)
+        return replace(result, towers=x.towers, probabilities=x.probabilities)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         dim = x.type.channel_axis + 1

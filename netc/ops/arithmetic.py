@@ -60,6 +60,7 @@ def _same_axes(op: str, inputs: list[TensorType]) -> None:
 
 class Combine(Op):
     forms: ClassVar[tuple[str, str]]  # the Python operator or function, and the ONNX op
+    keeps_probabilities: ClassVar[bool] = False  # values in 0..1 give a value in 0..1
     arity: ClassVar[tuple[int, int | None]] = (2, None)
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (
         ({}, ["T", 3], ["T", 3]),
@@ -82,7 +83,12 @@ class Combine(Op):
         _same_axes(self.op, tensors)
         towers = max(x.towers for x in tensors)
         named = next((x for x in tensors if CHANNELS in x.axes), tensors[0])
-        return named.computed(shape=tuple(shape), towers=towers, labels=_shared_labels(tensors))
+        return named.computed(
+            shape=tuple(shape),
+            towers=towers,
+            labels=_shared_labels(tensors),
+            probabilities=self.keeps_probabilities and all(x.probabilities for x in inputs),
+        )
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f" {self.forms[0]} ".join(map(str, inputs))
@@ -108,6 +114,7 @@ class Multiply(Combine, op="multiply"):
     """The product of its inputs. An axis of size 1 stands for any size, as a gate needs."""
 
     forms = ("*", "Mul")
+    keeps_probabilities = True
 
     broadcast: bool = True
 
@@ -128,12 +135,13 @@ class Average(Combine, op="average"):
     """The mean of its inputs. That of probabilities counts as probabilities."""
 
     forms = ("+", "Add")
+    keeps_probabilities = True
 
     def infer(self, *inputs: TensorType) -> TensorType:
         if len({x.probabilities for x in inputs}) > 1:
             hint = "put `softmax` after those that lack it"
             raise Invalid("bad-type", "some inputs are probabilities, and some are not", hint)
-        return replace(super().infer(*inputs), probabilities=inputs[0].probabilities)
+        return super().infer(*inputs)
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f"({super().torch(code, *inputs)}) / {len(inputs)}"
@@ -146,6 +154,7 @@ class Maximum(Combine, op="maximum"):
     """The larger of two inputs, value by value."""
 
     forms = ("min", "Max")
+    keeps_probabilities = True
     arity = (2, 2)
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
@@ -191,7 +200,8 @@ class Concat(Op, op="concat"):
             raise Invalid("free-axis", "`concat` cannot join two different free sizes")
         fixed = sum(size for size in sizes if isinstance(size, int))
         total = affine(free[0], len(free), fixed) if free else fixed
-        return inputs[0].resized(axis, total).computed(towers=self._towers(list(inputs)))
+        towers, probabilities = self._towers(list(inputs)), all(x.probabilities for x in inputs)
+        return inputs[0].resized(axis, total).computed(towers=towers, probabilities=probabilities)
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         dim, towers = inputs[0].type.axis(self.axis) + 1, self._interleaved(inputs)
@@ -232,11 +242,12 @@ class Reduce(Op, op="reduce"):
 
     def infer(self, x: TensorType) -> TensorType:
         axes = self._axes(x)
-        if self.how == "sum" or any(x.axes[axis] == CHANNELS for axis in axes):
+        if self.how == "sum":
             x = x.computed()
-        if self.keep:
-            return functools.reduce(lambda y, axis: y.resized(axis, 1), axes, x)
-        return x.without(*axes)
+        if not self.keep:
+            return x.without(*axes)
+        result = functools.reduce(lambda y, axis: y.resized(axis, 1), axes, x)
+        return replace(result, probabilities=x.probabilities)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         dims = [axis + 1 for axis in self._axes(x.type)]

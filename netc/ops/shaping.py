@@ -32,6 +32,11 @@ def _total(x: TensorType) -> int:
     return math.prod(x.fixed(axis) for axis in range(x.rank))
 
 
+def _part(x: TensorType, axis: int, size: Dim) -> TensorType:
+    """Some of a value's probabilities are still probabilities, which a loss must know."""
+    return replace(x.resized(axis, size), probabilities=x.probabilities)
+
+
 def named_axes(shape: tuple[Dim, ...], axes: tuple[str, ...] | None) -> tuple[str, ...]:
     if axes is not None and (len(axes) != len(shape) or len(set(axes)) < len(axes)):
         raise Invalid("bad-axis", f"`axes` needs {len(shape)} different names, for {show(shape)}")
@@ -127,13 +132,13 @@ class Slice(Op, op="slice"):
         trims_ends = self.start >= 0 and (self.stop is None or self.stop < 0)
         if isinstance(x.shape[axis], Free) and trims_ends:
             cut = (self.stop or 0) - self.start
-            return x.resized(axis, affine(x.shape[axis], plus=cut + self.step - 1, over=self.step))
+            return _part(x, axis, affine(x.shape[axis], plus=cut + self.step - 1, over=self.step))
         size = x.fixed(axis)
         kept = range(size)[self.start : self.stop : self.step]
         if not kept or max(abs(self.start), abs(self.stop or 0)) > size:
             bounds = f"{self.start}:{'' if self.stop is None else self.stop}"
             raise Invalid("too-small", f"{bounds} is not a part of an axis of size {size}")
-        return x.resized(axis, len(kept))
+        return _part(x, axis, len(kept))
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         start = literal(self.start) if self.start else ""
@@ -169,7 +174,7 @@ class Split(Op, op="split"):
         return sizes
 
     def infer(self, x: TensorType) -> tuple[TensorType, ...]:
-        return tuple(x.resized(x.axis(self.axis), size) for size in self._sizes(x))
+        return tuple(_part(x, x.axis(self.axis), size) for size in self._sizes(x))
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         method = "chunk" if isinstance(self.parts, int) else "split"

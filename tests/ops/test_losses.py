@@ -87,6 +87,23 @@ def test_bce(source):
 @pytest.mark.parametrize(
     ("formula", "function"),
     [
+        ("slice(chances, stop=2)", lambda p: p[:, :2]),
+        ("concat(chances, chances)", lambda p: p),
+        ("maxout(chances, pieces=4)", lambda p: p.max(1)),
+        ("mean(chances)", lambda p: p.mean(1)),
+        ("min(chances, keep=true)", lambda p: p.min(1)),
+        ("chances * max(chances, chances)", np.square),
+        ("chances + chances", lambda p: sigmoid(2 * p)),  # a sum can pass 1, so it counts as logits
+    ],
+)
+def test_probabilities_are_not_taken_for_logits_after_a_rearrangement(formula, function):
+    x = normal(5, 4)
+    assert_each(measure(f"bce({formula}, 1)", x, x), -np.log(function(sigmoid(x))))
+
+
+@pytest.mark.parametrize(
+    ("formula", "function"),
+    [
         ("mse(scores, {})", np.square),
         ("mae(scores, {})", np.abs),
         (
