@@ -33,6 +33,14 @@ class TowerLayerNorm(nn.GroupNorm):
         return super().forward(x.reshape(-1, self.num_channels)).view_as(x)
 '''
 
+ANY_LENGTH_GROUP_NORM = '''
+class AnyLengthGroupNorm(nn.GroupNorm):
+    """Also takes one example with one value in each group, which nn.GroupNorm refuses."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+'''
+
 
 class Norm(Op):
     eps: Annotated[Real, Field(gt=0)] = 1e-5
@@ -150,8 +158,11 @@ class GroupNorm(Norm, op="groupnorm"):
         return x.computed()
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        eps = unless(1e-5, self.eps)
-        module = code.module(call("nn.GroupNorm", self.groups, x.type.channels, eps=eps))
+        name, eps = "nn.GroupNorm", unless(1e-5, self.eps)
+        if x.type.size == self.groups:  # only a free axis gives a group several values
+            code.require(ANY_LENGTH_GROUP_NORM)
+            name = "AnyLengthGroupNorm"
+        module = code.module(call(name, self.groups, x.type.channels, eps=eps))
         return torch_channels_first(x, lambda y: f"{module}({y})")
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:

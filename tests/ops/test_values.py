@@ -142,9 +142,10 @@ def test_norms(shape):
     net.assert_gives([x], scaled(net, "groupnorm1", grouped))
 
 
-def test_groupnorm_of_single_channels_over_a_free_axis():
-    net, x = network(["T", 3], {"groupnorm": 3}), normal(2, 7, 3)
-    expected = scaled(net, "groupnorm1", standardised(x.swapaxes(1, 2), 2))
+@pytest.mark.parametrize("length", [1, 7])
+def test_groupnorm_of_single_channels_over_a_free_axis(length):
+    net, x = network(["T", 3], {"groupnorm": {"groups": 3, "eps": 0.1}}), normal(1, length, 3)
+    expected = scaled(net, "groupnorm1", standardised(x.swapaxes(1, 2), 2, 0.1))
     net.assert_gives([x], expected.swapaxes(1, 2))
 
 
