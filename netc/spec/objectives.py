@@ -69,6 +69,10 @@ class ObjectiveBuilder:
                     metrics[name] = value
         if (weights := self.item.get("class_weights")) and not self.weighted:
             raise weights.wrong("`class_weights` needs a `cross_entropy` or `bce` loss on a class")
+        smoothed = any(isinstance(node.op, CrossEntropy | Bce) for node in self.scope.nodes)
+        if self.settings.label_smoothing and not smoothed:
+            message = "`label_smoothing` needs a `cross_entropy` or `bce` loss"
+            raise self.item.value["label_smoothing"].wrong(message)
         results = (*losses.values(), *metrics.values())
         read = dict.fromkeys([*(v for node in self.scope.nodes for v in node.inputs), *results])
         inputs = tuple(value for value in read if value not in self.scope.producers)

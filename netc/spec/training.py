@@ -12,7 +12,7 @@ from . import train_schema as schema
 from .bindings import Bindings
 from .document import Item
 from .layer_syntax import read_layer
-from .loading import merge
+from .merging import merge
 from .objectives import ObjectiveBuilder
 from .outputs import Readings
 from .report import Poisoned, Report, choose, validate

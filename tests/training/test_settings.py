@@ -20,6 +20,7 @@ from .projects import HIDDEN, OUT, points, refusal, write_spec
         ({"lr_scale": {"outt": 0.1}}, "unknown-name", "`out`"),
         ({"class_weights": [1, 2]}, "bad-option", "2 weights for 3 classes"),
         ({"class_weights": "balanced", "loss": "mean(out)"}, "bad-option", "cross_entropy"),
+        ({"label_smoothing": 0.1, "loss": "mean(out)"}, "bad-option", "cross_entropy"),
         ({"augment": ["mirror"]}, "bad-option", "an image"),
         ({"augment": ["miror"]}, "unknown-name", "`mirror`"),
         ({"metrics": ["mae"]}, "bad-option", "`tensor`"),
