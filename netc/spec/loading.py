@@ -12,7 +12,7 @@ from .bindings import Bindings, bare_param
 from .document import Item, read, read_text
 from .fitting import with_trained_inputs
 from .layer_syntax import name_from_file
-from .merging import merge as merge
+from .merging import merge
 from .overrides import Overrides, apply_overrides, override
 from .report import check_keys
 

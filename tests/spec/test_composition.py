@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.numpy import save_file
 
+import netc
 from netc.passes import function_hash, inline, parameter_count
 from netc.spec import compile_spec, dump
 from tests.support import Compiled
@@ -167,6 +168,29 @@ def test_the_resolved_spec_stands_alone(on_top, write, tmp_path):
         assert (again.resolved, again.fields) == (network.resolved, network.fields)
         assert again.data["base"] == network.data["base"] == tmp_path
     assert hash_of(child, ["layers.average1.from=[top, top]"]) != hash_of(on_top)
+
+
+def test_a_build_folder_as_a_module_brings_what_was_fitted(write, tmp_path):
+    member = write(
+        """
+        inputs: {v: {type: tensor}, pet: {type: class}}
+        layers: [dense: {units: $pet.classes, predicts: pet}]
+        data:
+          rows: [{a: 1, b: 2, c: 3, pet: dog}, {a: 3, b: 2, c: 1, pet: cat}]
+          bind: {v: [a, b, c]}
+    """,
+        "member.yaml",
+    )
+    netc.train(member, output=tmp_path / "member", epochs=1)
+    network = compile_spec(
+        write("""
+        inputs: {v: {like: m.v}, pet: {like: m.pet}}
+        modules: {m: {build: member}}
+        layers: [m: {predicts: pet}]
+    """)
+    )
+    assert network.fields["pet"]["labels"] == ("cat", "dog")
+    assert (network.fields["v"]["shape"], network.fields["v"]["bind"]) == ((3,), ("a", "b", "c"))
 
 
 def test_open_sizes_come_from_the_data_unless_set(write):
