@@ -112,6 +112,19 @@ class Negate(Pointwise, op="negate"):
     forms = ("-", "Neg")
 
 
+class Complement(Pointwise, op="complement", hidden=True):
+    """`1 - x` in an expression. That of probabilities counts as probabilities."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.computed(probabilities=x.probabilities)
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return f"1 - {x}"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        return graph.node("Sub", graph.floats(1.0), x)
+
+
 class Relu6(Pointwise, op="relu6"):
     """min(max(x, 0), 6)."""
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from netc.diagnostics import error, nearest
 from netc.ir import REGISTRY, Op, Value
 from netc.ops import find
-from netc.ops.activations import Negate
+from netc.ops.activations import Complement, Negate
 from netc.ops.arithmetic import Add, Combine, Constant, Divide, Multiply, Power, Subtract
 
 from .bindings import MARK, Bindings, parse_expression
@@ -91,6 +91,8 @@ class Formula:
                 return self.read(ast.unparse(node).replace(_ESCAPE, ""))
             case ast.UnaryOp(op=ast.USub()):
                 return self._apply(Negate(), [self._value(node.operand)])
+            case ast.BinOp(left=ast.Constant(value=1), op=ast.Sub()):
+                return self._apply(Complement(), [self._value(node.right)])
             case ast.BinOp(op=op) if type(op) in _OPERATORS:
                 sides = [self._value(node.left), self._value(node.right)]
                 return self._apply(_OPERATORS[type(op)](broadcast=True), sides)

@@ -15,7 +15,6 @@ pytestmark = [
 
 
 @pytest.mark.parametrize("document", EXAMPLES)
-def test_an_example_agrees_on_cuda(document, monkeypatch):
-    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")  # TF32 keeps only three decimal digits
+def test_an_example_agrees_on_cuda(document):
     positive = bool(NEED_POSITIVE_INPUTS & document["layers"][0].keys())
     assert_three_ways(Compiled(document, device="cuda"), positive=positive)

@@ -93,6 +93,7 @@ def test_bce(source):
         ("mean(chances)", lambda p: p.mean(1)),
         ("min(chances, keep=true)", lambda p: p.min(1)),
         ("chances * max(chances, chances)", np.square),
+        ("1 - chances", lambda p: 1 - p),
         ("chances + chances", lambda p: sigmoid(2 * p)),  # a sum can pass 1, so it counts as logits
     ],
 )
