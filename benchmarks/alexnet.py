@@ -4,6 +4,7 @@ python benchmarks/alexnet.py [--device cpu|cuda] [processes] [inference] [traini
 """
 
 import argparse
+import compileall
 import statistics
 import sys
 import tempfile
@@ -28,6 +29,8 @@ EXPORTERS = ("dynamo", "legacy")  # torch.onnx.export's default, and its TorchSc
 def processes(folder: Path, device: str) -> None:
     # Nothing heavy is imported yet: a child's peak size starts from its parent's.
     runs: dict[str, list[Process]] = {}
+    for package in ("netc", "runtime"):  # as pip does on installing, and has done for the peer
+        compileall.compile_dir(HERE.parent / package, quiet=1)
     for index in range(3):
         commands: dict[str, list[object]] = {
             **{f"check{n}": [*NETC, "check", SPEC] for n in range(3)},
@@ -82,9 +85,9 @@ def inference(folder: Path, device: str) -> None:
         scaled = (pixels - np.array([123.7, 116.8, 103.9])) / 58  # outside the peer's time
         feed = {"x": np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), np.float32)}
         expected = peers["dynamo"].run(None, feed)[0]
-        error = np.abs(ours.predict(pixels)["probs"] - expected).max() / expected.max()
+        error = np.abs(ours.run({"image": pixels})["probs"] - expected).max() / expected.max()
         work = {name: partial(session.run, None, feed) for name, session in peers.items()}
-        seconds = alternate({"netc": partial(ours.predict, pixels), **work}, 5, calls)
+        seconds = alternate({"netc": partial(ours.run, {"image": pixels}), **work}, 5, calls)
         best = min(EXPORTERS, key=seconds.__getitem__)
         peer = f"the faster export ({best}) on ONNX Runtime"
         title = f"fp32 inference, batch {batch}, {device}"

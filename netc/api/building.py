@@ -11,8 +11,7 @@ from netc.spec import Overrides
 from netc_runtime.data import Provenance
 
 from .faults import Location, reporting
-from .folder import INITIAL, WEIGHTS, Folder, default_folder
-from .onnx_files import file_names, write_entry
+from .folder import INITIAL, WEIGHTS, Folder, default_folder, file_names
 from .project_files import plan_files
 from .sizing import compile_sized
 from .starting_weights import starting_weights
@@ -61,7 +60,11 @@ def build(
     network = compile_sized(spec, overrides, data, weights or (path / WEIGHTS if old else None))
     files = plan_files(network, spec, folder, force)
     kept = old if old and _keeps(old, network, path, bool(weights), force) else None
-    start = starting_weights(network, weights, for_training=False)
+    with ThreadPoolExecutor() as pool:
+        drawing = pool.submit(starting_weights, network, weights, for_training=False)
+        from .onnx_files import write_entry  # importing onnx takes as long as drawing AlexNet
+
+        start = drawing.result()
     arrays, provenance, remarks = start.arrays, start.provenance, start.notes
     if kept:
         arrays, provenance = read_weights(path / WEIGHTS), kept

@@ -11,8 +11,8 @@ from netc.spec import compile_spec
 from netc_runtime import data
 
 from .faults import Location, reporting
-from .folder import SPEC, WEIGHTS, Folder
-from .onnx_files import file_names, find_entry, write_entry
+from .folder import SPEC, WEIGHTS, Folder, file_names
+from .onnx_files import find_entry, write_entry
 from .starting_weights import match
 from .verifying import compare, stored_provenance
 from .weight_files import read_weights

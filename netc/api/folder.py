@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from netc.backends.onnx import remove_stale_data
+from netc.backends.external_data import remove_stale_data
 from netc.diagnostics import error, quoted
+from netc.ir.network import Entry, Network
 from netc_runtime import data
 
 from .faults import Location
@@ -18,6 +19,12 @@ from .faults import Location
 WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
 SPEC, MANIFEST = "spec.yaml", "build.json"
 _SAMPLE = 1 << 20
+
+
+def file_names(network: Network) -> dict[str, Entry]:
+    """The ONNX file of each entry."""
+    first, *others = network.entries
+    return {"model.onnx": first, **{f"{entry.name}.onnx": entry for entry in others}}
 
 
 def default_folder(spec: Location) -> Path:

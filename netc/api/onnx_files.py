@@ -13,11 +13,6 @@ from netc_runtime.contract import Contract, Output
 from .sources import fields_of
 
 
-def file_names(network: Network) -> dict[str, Entry]:
-    first, *others = network.entries
-    return {"model.onnx": first, **{f"{entry.name}.onnx": entry for entry in others}}
-
-
 def find_entry(network: Network, name: str | None) -> Entry:
     entries = {entry.name: entry for entry in network.entries}
     if name and name not in entries:

@@ -12,8 +12,7 @@ from netc.spec import compile_spec, dump
 from netc_runtime import data
 
 from .faults import Location
-from .folder import SPEC, Folder
-from .onnx_files import file_names
+from .folder import SPEC, Folder, file_names
 
 _REQUIREMENTS = "numpy>=1.26\npillow>=11.3\nrich>=13.8\nsafetensors>=0.6\ntorch>=2.11\n"
 _HEADER = "# The spec that this folder was built from, with all that it took from other files.\n"

@@ -43,7 +43,8 @@ def draw(weights: Mapping[str, Weight], seed: int) -> data.Arrays:
             values -= start.scale
 
     chunks = [(name, at) for name, array in arrays.items() for at in range(0, array.size, _CHUNK)]
-    with ThreadPoolExecutor(8) as pool:
+    # More threads than cores: once started, they go on while another holds the interpreter lock.
+    with ThreadPoolExecutor(32) as pool:
         list(pool.map(lambda chunk: fill(*chunk), chunks))
     return arrays
 

@@ -23,8 +23,8 @@ from netc_runtime import Model, data
 from netc_runtime.devices import open_session
 
 from .faults import Location, reporting, require
-from .folder import SPEC, WEIGHTS, Folder
-from .onnx_files import entry_model, file_names, find_entry
+from .folder import SPEC, WEIGHTS, Folder, file_names
+from .onnx_files import entry_model, find_entry
 
 TOLERANCE = 1e-4  # of the largest value in the tensor
 

@@ -5,9 +5,8 @@ Protobuf lets a message's fields be written one after another, so each array goe
 behind a small header of its own.
 """
 
-import glob
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
+from netc.backends.external_data import remove_stale_data
 from netc_runtime.data import replacing
 
 from .graph import OnnxModel
@@ -89,10 +89,3 @@ def save_model(model: OnnxModel, weights: Mapping[str, NDArray[Any]], path: Path
             [outer.SerializeToString(), _header(onnx.ModelProto, "graph", size), *parts]
         )
     remove_stale_data(path, keep=[data_path.name] if data_path else [])
-
-
-def remove_stale_data(path: Path, keep: Sequence[str]) -> None:
-    """Remove the external weights of the models that `path` held before."""
-    for found in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.data"):
-        if found.name not in keep:
-            found.unlink()
