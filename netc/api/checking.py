@@ -11,7 +11,7 @@ from netc.ir import Call, Graph, Op
 from netc.ir.network import Record
 from netc.ops.encoding import ScalePixels, Standardise
 from netc.passes import inline, multiply_adds, weights_of
-from netc.spec import Overrides, compile_spec
+from netc.spec import Overrides, compile_spec, without_collection
 
 from .faults import Location, reporting
 
@@ -81,6 +81,7 @@ def _rows(graph: Graph) -> list[LayerRow]:
 
 
 @reporting
+@without_collection()
 def check(spec: Location, *, data: Location | None = None, overrides: Overrides = ()) -> Summary:
     """Validate a spec, and with `data` its data too. It downloads nothing unless `data` asks."""
 

@@ -34,7 +34,7 @@ _MOST_TOWERS = 1024
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """Nearly all that is made here is kept, so the collector's passes only cost time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -48,7 +48,7 @@ def _without_collection() -> Iterator[None]:
 def compile_spec(path: Path, overrides: Overrides = (), fit: Fit | None = None) -> Network:
     """Raises `Error` with every independent fault. `fit` is called only if a size is open."""
     report, network = Report(), None
-    with _without_collection(), report.outermost():
+    with without_collection(), report.outermost():
         compiler = Compiler(load(path, overrides), report)
         if fitted := compiler.fitted(fit):
             compiler = Compiler(fitted, report)
