@@ -114,12 +114,12 @@ def test_the_only_copy_of_trained_weights_is_not_replaced_by_others(project, tmp
 @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 @pytest.mark.parametrize("module", [building, exporting])
 def test_a_failed_build_or_export_changes_nothing(project, monkeypatch, module, failure):
-    def write_half(network, entry, arrays, provenance, path):
+    def write_half(model, arrays, path):
         path.write_bytes(b"half")
         raise failure
 
     before = contents(project.folder)
-    monkeypatch.setattr(module, "write_entry", write_half)
+    monkeypatch.setattr("netc.api.onnx_files.save_model", write_half)
     with pytest.raises(netc.Error if isinstance(failure, OSError) else KeyboardInterrupt):
         if module is building:
             rebuild(project, overrides=WIDER, force=True)
