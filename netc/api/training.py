@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -47,7 +46,7 @@ def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
             try:
                 process.wait(1)  # Ctrl-C at a terminal has reached it too
             except subprocess.TimeoutExpired:
-                process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+                process.terminate()  # a job in the background ignores SIGINT
             process.wait()
             raise
     last = output.strip().rpartition("\n")[2]

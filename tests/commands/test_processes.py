@@ -1,6 +1,7 @@
 """Whole processes, as a user starts them."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -90,7 +91,10 @@ def test_ending_netc_train_ends_the_run_and_leaves_the_results(tmp_path):
     weights = project.weights()
     arguments = ["train", project.spec, "-o", project.folder, "--epochs", 100_000]
     command = without([], ROOT / "cli.py", *arguments)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    in_background = functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=in_background
+    ) as process:
         assert any(line.startswith("epoch") for line in process.stderr)
         process.terminate()
         rest = process.stderr.read()  # it ends only when the run has ended too
