@@ -18,37 +18,51 @@ def _length(expression: str) -> int:
     return len(VALUE.sub("x", expression))
 
 
+def _without_aliases(steps: Sequence[Step], returned: str) -> tuple[list[Step], str]:
+    """A step that passes a value on needs no line, and a number needs no name."""
+    aliases: dict[str, str] = {}
+    kept = []
+    for step in steps:
+        step = replace(step, expression=fill(step.expression, aliases))
+        (first, value), *_ = step.results.items()
+        if VALUE.fullmatch(step.expression.strip("()")) or not value.type.batched:
+            aliases[first] = step.expression
+        else:
+            kept.append(step)
+    return kept, fill(returned, aliases)
+
+
+def _reads_well_inside(inner: Step, outer: Step, merged: str) -> bool:
+    """Parts of one layer share a line, and so does a layer with a light step that follows it."""
+    if inner.loops:
+        return False
+    if next(iter(inner.results.values())).name:
+        return outer.light and len(outer.operands) < 3 and _length(merged) <= _LONGEST_SHARED_LINE
+    heavy = not outer.light and (outer.runs_module or outer.loops)
+    return not heavy and _length(merged) <= _LONGEST_EXPRESSION
+
+
 def _share_lines(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
-    """Fold a step that is read once into its reader: within a layer, or into a light next step."""
+    """Fold a step that is read once into the next, which reads it."""
     uses = Counter([*(operand for step in steps for operand in step.operands), *outputs])
     kept: list[Step] = []
     for step in steps:
         while kept and len(kept[-1].results) == 1:
-            ((result, value),) = kept[-1].results.items()
+            (result,) = kept[-1].results
             merged = fill(step.expression, {result: kept[-1].expression})
-            room = _LONGEST_SHARED_LINE if value.name else _LONGEST_EXPRESSION
-            if kept[-1].loops or (
-                not step.light and (value.name or step.runs_module or step.loops)
-            ):
-                break
-            if value.name and len(step.operands) > 2:
-                break
-            if uses[result] != 1 or result not in step.operands or _length(merged) > room:
+            read_only_here = uses[result] == 1 and result in step.operands
+            if not read_only_here or not _reads_well_inside(kept[-1], step, merged):
                 break
             # The line stays open to more only while it does no more than light work.
-            step = replace(step, expression=merged, light=step.light and kept[-1].light)
-            kept.pop()
+            step = replace(step, expression=merged, light=kept.pop().light and step.light)
         kept.append(step)
     return kept
 
 
 def _loop(depth: int, target: str, expression: str, layer: str, comment: str) -> list[str]:
-    tree = ast.parse(
-        re.sub(
-            rf"\b({LAYER}|{CARRIED})\b", lambda m: layer if m[0] == LAYER else target, expression
-        ),
-        mode="eval",
-    ).body
+    names = {LAYER: layer, CARRIED: target}
+    named = re.sub(rf"\b({LAYER}|{CARRIED})\b", lambda match: names[match[0]], expression)
+    tree = ast.parse(named, mode="eval").body
     assert isinstance(tree, ast.Call)
     modules, first, body = map(ast.unparse, tree.args)
     return [
@@ -56,6 +70,34 @@ def _loop(depth: int, target: str, expression: str, layer: str, comment: str) ->
         f"{INDENT * depth}for {layer} in {tidy(modules)}:",
         *statement(depth + 1, f"{target} = ", body, comment),
     ]
+
+
+def _name_variables(
+    steps: Sequence[Step],
+    given: Mapping[str, str],
+    returned: list[str],
+    names: Names,
+    outputs: list[str],
+) -> dict[str, str]:
+    """A value that only the next line reads is x, y or z; any other has its layer's name."""
+    readers = [*(step.operands for step in steps), returned]
+    last_use = {operand: index for index, read in enumerate(readers) for operand in read}
+    variables = dict(given)
+    holders = {name: stand_in for stand_in, name in given.items() if name in _SCRATCH}
+    scratch = [name for name in _SCRATCH if name in holders or name not in names.taken]
+    names.taken.update(scratch)
+    for index, step in enumerate(steps):
+        for result, value in step.results.items():
+            free = [name for name in scratch if last_use.get(holders.get(name, ""), -1) <= index]
+            brief = last_use.get(result) == index + 1 and len(readers[index + 1]) < 3
+            one_of_several = len(step.results) > 1 or (result in outputs and len(outputs) > 1)
+            if result not in last_use:
+                variables[result] = "_"
+            elif free and brief and not one_of_several:
+                variables[result], holders[free[0]] = free[0], result
+            else:
+                variables[result] = names.take(value.name or step.layer)
+    return variables
 
 
 def write_body(
@@ -72,50 +114,22 @@ def write_body(
 
     `keep_first` gives the first step a line of its own.
     """
-    aliases: dict[str, str] = {}
-    real = []
-    for step in steps:  # a step that passes a value on needs no line, and a number needs no name
-        step = replace(step, expression=fill(step.expression, aliases))
-        (first, value), *_ = step.results.items()
-        if VALUE.fullmatch(step.expression.strip("()")) or not value.type.batched:
-            aliases[first] = step.expression
-        else:
-            real.append(step)
-    returned = fill(returned, aliases)
+    steps, returned = _without_aliases(steps, returned)
     outputs = VALUE.findall(returned)
-    own_line = [*real[0].results] if keep_first else []
-    real = _share_lines(real, [*outputs, *own_line])
+    steps = _share_lines(steps, [*outputs, *(steps[0].results if keep_first else ())])
     note = ""
     # The last lines may move into the `return`.
-    while real[keep_first:] and len(real[-1].results) == 1 and not real[-1].loops:
-        (result,) = real[-1].results
-        if outputs.count(result) != 1 or VALUE.findall(returned).count(result) != 1:
-            break
-        if len(outputs) > 1 and real[-1].results[result].name:
+    while steps[keep_first:] and len(steps[-1].results) == 1 and not steps[-1].loops:
+        ((result, value),) = steps[-1].results.items()
+        once = outputs.count(result) == VALUE.findall(returned).count(result) == 1
+        if not once or (len(outputs) > 1 and value.name):
             break
         note = comment(result) if len(outputs) == 1 else ""
-        returned = fill(returned, {result: real.pop().expression})
-    last_use = {operand: index for index, step in enumerate(real) for operand in step.operands}
-    last_use |= dict.fromkeys(VALUE.findall(returned), len(real))
-    variables = dict(variables)
-    holders = {name: stand_in for stand_in, name in variables.items() if name in _SCRATCH}
-    scratch = [name for name in _SCRATCH if name in holders or name not in names.taken]
-    names.taken.update(scratch)
+        returned = fill(returned, {result: steps.pop().expression})
+    variables = _name_variables(steps, variables, VALUE.findall(returned), names, outputs)
     lines = []
-    for index, step in enumerate(real):
+    for step in steps:
         expression = resolve(fill(step.expression, variables))
-        for result, value in step.results.items():
-            free = [name for name in scratch if last_use.get(holders.get(name, ""), -1) <= index]
-            reader = real[index + 1].operands if index + 1 < len(real) else VALUE.findall(returned)
-            brief = (
-                last_use.get(result, 0) <= index + 1 and len(step.results) == 1 and len(reader) < 3
-            )
-            if result not in last_use:
-                variables[result] = "_"
-            elif free and brief and (result not in outputs or len(outputs) == 1):
-                variables[result], holders[free[0]] = free[0], result
-            else:
-                variables[result] = names.take(value.name or step.layer)
         targets = ", ".join(variables[result] for result in step.results)
         remark = comment(next(iter(step.results)))
         if step.loops:
