@@ -111,9 +111,9 @@ class Trainer:
             self.run.save_best(self.model, self.provenance)
         self.run.publish(self.project.folder)
         kept = history[-1 if self.state.best is None else self.state.best]
-        stage = f"stage {kept['stage']}, " * (len(self.project.stages) > 1)
+        label = f"stage {kept['stage']}, " * (len(self.project.stages) > 1)
         figures = _describe(_watched(kept))
-        _say(f"kept {stage}epoch {kept['epoch']} of run {self.run.number}: {figures}")
+        _say(f"kept {label}epoch {kept['epoch']} of run {self.run.number}: {figures}")
         return {"run": self.run.number, "kept": kept, "history": history}
 
     def _stage(self, index: int, stage: Stage) -> None:
