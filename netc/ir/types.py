@@ -58,6 +58,12 @@ class TensorType:
         return len(self.shape)
 
     @property
+    def stored_shape(self) -> tuple[Dim, ...]:
+        """The sizes in the array's own order: pixels keep their channels last."""
+        shape = self.shape
+        return (*shape[:-3], *shape[-2:], shape[-3]) if self.dtype == "uint8" else shape
+
+    @property
     def channel_axis(self) -> int:
         if CHANNELS not in self.axes:
             raise Invalid("bad-axis", "the input has no channel axis", "`reshape` gives it one")

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from .augment import Augmentation
+from .augment import Batch as Batch
 from .data import Field, Source
 from .schedules import Constant, Watch
-
-Batch = dict[str, Tensor]
 
 
 class Measures(NamedTuple):

@@ -16,12 +16,11 @@ from netc.ops.shaping import named_axes
 from .bindings import Bindings, bare_param
 from .document import Item
 from .report import choose, validate
+from .train_schema import Positive, Share
 
 ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")  # as in netc_runtime, which imports NumPy
 AxisName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
-Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 def _repeated(names: tuple[str, ...]) -> list[str]:

@@ -95,8 +95,7 @@ class _Writer:
 
 def tensor_shape(found: TensorType) -> list[int | str]:
     """As it enters or leaves the graph: with the batch, and with pixels as [H, W, C]."""
-    sizes = [int(size) if isinstance(size, int) else str(size) for size in found.shape]
-    return ["N", *([*sizes[:-3], *sizes[-2:], sizes[-3]] if found.dtype == "uint8" else sizes)]
+    return ["N", *(int(n) if isinstance(n, int) else str(n) for n in found.stored_shape)]
 
 
 def _declare(name: str, found: TensorType) -> onnx.ValueInfoProto:

@@ -93,13 +93,8 @@ def _conditional(step: Step, keep: Callable[[str, str], str]) -> Step:
 
 
 def _describe(found: TensorType) -> str:
-    pixels = found.dtype == "uint8"
-    shape = (*found.shape[:-3], *found.shape[-2:], found.shape[-3]) if pixels else found.shape
-    return (
-        show(("N", *shape))
-        if not found.folded
-        else show(("N*" + "*".join(n for n, _ in found.folded), *shape))
-    )
+    batch = "*".join(["N", *(name for name, _ in found.folded)])
+    return show((batch, *found.stored_shape))
 
 
 def _comments(found: Class) -> Callable[[str], str]:
