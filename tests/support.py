@@ -84,7 +84,10 @@ class Compiled:
         random, arrays = np.random.default_rng(seed), []
         for value in self.entry.graph.inputs:
             shape, found = self.shape(value, batch, self.sizes(spare)), value.type
-            if found.dtype == "float32":
+            if found.lengths_of:  # the first row has no padding, and the others have junk there
+                least, most = (self.sizes(n)[found.lengths_of.root] for n in (0, spare))
+                arrays.append(np.array([most, *random.integers(least, most + 1, batch - 1)]))
+            elif found.dtype == "float32":
                 arrays.append(random.standard_normal(shape, np.float32))
             else:
                 shape = (shape[0], *shape[2:], shape[1]) if found.dtype == "uint8" else shape

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from netc.diagnostics import Diagnostic
 from netc.ir import Call, Graph, Op
 from netc.ir.network import Record
+from netc.ops._ragged import FillPadding, Lengths
 from netc.ops.encoding import ScalePixels, Standardise
 from netc.passes import inline, multiply_adds, weights_of
 from netc.spec import Overrides, compile_spec, without_collection
@@ -48,12 +49,14 @@ def _rows(graph: Graph) -> list[LayerRow]:
         return [int(size) if isinstance(size, int) else str(size) for size in shape]
 
     rows = {
-        v.name: LayerRow(v.name, "input", sizes(v.type.shape), 1, 0, 0, "") for v in graph.inputs
+        v.name: LayerRow(v.name, "input", sizes(v.type.shape), 1, 0, 0, "")
+        for v in graph.inputs
+        if not v.type.lengths_of
     }
     counted: set[str] = set()  # a module's weights count at its first call
     for node in graph.nodes:
         scales = isinstance(node.op, ScalePixels | Standardise) and node.inputs[0] in graph.inputs
-        if node.skipped or scales:
+        if node.skipped or scales or isinstance(node.op, FillPadding | Lengths):
             continue
         flat = inline(Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs))
         found = node.outputs[0].type

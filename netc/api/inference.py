@@ -7,6 +7,7 @@ from pathlib import Path
 import netc_runtime
 from netc_runtime import Evaluation, Model, Source
 from netc_runtime.results import Results, predict_files
+from netc_runtime.sampling import Sampling
 
 from .faults import Location, reporting
 
@@ -26,14 +27,20 @@ def run(
     device: str = "auto",
     encoding: str = "utf-8",
     decimal: str | None = None,
+    prompt: str | None = None,
+    n: int = 1,
+    seed: int | None = None,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    max_length: int | None = None,
 ) -> Results:
     """Predict for images, folders of them, tables or texts. `output` is a CSV, or a mask folder."""
     paths = [Path(p) for p in ([files] if isinstance(files, str | os.PathLike) else files)]
     texts = [text] if isinstance(text, str) else list(text)
     source = Source(encoding=encoding, decimal=decimal)
-    return predict_files(
-        load(model, device), paths, texts, source, Path(output) if output else None
-    )
+    settings = {"temperature": temperature, "top_k": top_k, "max_length": max_length}
+    sampling, target = Sampling.of(n=n, seed=seed, **settings), Path(output) if output else None
+    return predict_files(load(model, device), paths, texts, source, target, sampling, prompt)
 
 
 @reporting

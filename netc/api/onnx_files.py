@@ -2,15 +2,17 @@
 
 from pathlib import Path
 
-from netc.backends.onnx import OnnxModel, build_model, save_model
+from netc.backends.onnx import OnnxModel, build_decoder, build_model, save_model
 from netc.diagnostics import error, nearest
 from netc.ir import CHANNELS, Graph
 from netc.ir.network import Entry, Network
-from netc.passes import free_minimums, inline
+from netc.passes import free_maximums, free_minimums, inline
 from netc_runtime import data
-from netc_runtime.contract import Contract, Output
+from netc_runtime.contract import Contract, Generation, Output
 
 from .sources import fields_of
+
+_SCORED = ("class", "mask", "text")
 
 
 def find_entry(network: Network, name: str | None) -> Entry:
@@ -22,22 +24,47 @@ def find_entry(network: Network, name: str | None) -> Entry:
 
 def _contract(network: Network, entry: Entry, flat: Graph, provenance: data.Provenance) -> Contract:
     outputs = []
+    lengths = {size.root: v.name for v in entry.graph.inputs if (size := v.type.lengths_of)}
     for value in entry.graph.outputs:
         target, found = entry.predicts.get(value.name), value.type
-        classifies = target is not None and entry.fields[target]["kind"] != "tensor"
+        classifies = target is not None and entry.fields[target]["kind"] in _SCORED
         form = "probabilities" if found.probabilities else "logits" if classifies else "numbers"
         axis = found.channel_axis if CHANNELS in found.axes else 0
-        outputs.append(Output(value.name, target, form, axis))
-    inputs = tuple(value.name for value in entry.graph.inputs)
+        ragged = [(axis, lengths[size.root], size.steps) for axis, size in found.ragged.items()]
+        outputs.append(Output(value.name, target, form, axis, ragged))
+    # Lengths come with their input, even where the layers read only a text that is aligned to it.
+    names = (value.name for value in entry.graph.inputs)
+    owners = (name if name in entry.fields else name.removesuffix("_lengths") for name in names)
+    inputs, generation = tuple(dict.fromkeys(owners)), None
+    if decoding := entry.decoding:
+        inputs = tuple(name for name in inputs if name != decoding.target)
+        generation = Generation(
+            decoding.target, decoding.max_length, decoding.temperature is not None
+        )
+        outputs = [
+            Output(
+                decoding.target,
+                decoding.target,
+                "generated",
+                0,
+                [(0, f"{decoding.target}_lengths", ())],
+            )
+        ]
     used = dict.fromkeys([*inputs, *entry.predicts.values()])
     # A split depends on every class column, so evaluation needs them all to find it again.
     used |= {name: None for name, record in entry.fields.items() if record["kind"] == "class"}
     declared = fields_of(entry.fields[name] for name in used)
     fields = tuple(field.inheriting(provenance.fields, overrule=True) for field in declared)
-    minimums = free_minimums(flat)
-    name = f"{network.name}.{entry.name}"
     return Contract(
-        name, fields, inputs, tuple(outputs), provenance.trained, provenance.holdout, minimums
+        f"{network.name}.{entry.name}",
+        fields,
+        inputs,
+        tuple(outputs),
+        provenance.trained,
+        provenance.holdout,
+        free_minimums(flat),
+        free_maximums(flat),
+        generation,
     )
 
 
@@ -45,8 +72,12 @@ def entry_model(
     network: Network, entry: Entry, provenance: data.Provenance
 ) -> tuple[Graph, OnnxModel]:
     flat = inline(entry.graph)
-    metadata = _contract(network, entry, flat, provenance).metadata()
-    return flat, build_model(flat, [value.name for value in entry.graph.outputs], metadata)
+    contract = _contract(network, entry, flat, provenance)
+    if entry.decoding:
+        return flat, build_decoder(flat, entry.decoding, contract)
+    return flat, build_model(
+        flat, [output.name for output in contract.outputs], contract.metadata()
+    )
 
 
 def write_entry(

@@ -39,7 +39,9 @@ def _texts(network: Network, folder: Path) -> dict[str, str]:
     texts = {"model.py": write_model(network), SPEC: _HEADER + dump(network.resolved)}
     if not network.stages:
         return texts
-    texts |= {"train.py": write_train(network, folder), "requirements.txt": _REQUIREMENTS}
+    subwords = any(record.get("tokens") == "subword" for record in network.fields.values())
+    requirements = _REQUIREMENTS + "sentencepiece>=0.2\n" * subwords
+    texts |= {"train.py": write_train(network, folder), "requirements.txt": requirements}
     homes = {"kit": Path(netc.__file__).with_name("kit"), "kit/data": Path(data.__file__).parent}
     for target, home in homes.items():
         for path in sorted(home.glob("*.py")):

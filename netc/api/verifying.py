@@ -1,7 +1,7 @@
 """`netc verify`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from netc.ops.normalisation import LayerNorm
 from netc.spec import compile_spec
 from netc_runtime import Model, data
 from netc_runtime.devices import open_session
+from netc_runtime.sampling import Sampling
 
 from .faults import Location, reporting, require
 from .folder import SPEC, WEIGHTS, Folder, file_names
@@ -58,12 +59,18 @@ def difference(expected: NDArray[Any], found: NDArray[Any]) -> float:
 def _sample(flat: Graph, model: Model) -> data.Arrays:
     random, least = np.random.default_rng(0), model.contract.minimum_sizes
     arrays = {}
+
+    def size(axis: str) -> int:
+        return min(least.get(axis, 1) + 6, model.contract.maximum_sizes.get(axis, 2**31))
+
     for value in flat.inputs:
-        found, field = value.type, model.contract.field_named(value.name)
-        shape = [
-            2,
-            *(n if isinstance(n, int) else least.get(n, 1) + 6 for n in tensor_shape(found)[1:]),
-        ]
+        found = value.type
+        if found.lengths_of:  # the second row has padding
+            root = found.lengths_of.root
+            arrays[value.name] = np.array([size(root), max(size(root) - 3, least.get(root, 1))])
+            continue
+        field = model.contract.field_named(value.name)
+        shape = [2, *(n if isinstance(n, int) else size(n) for n in tensor_shape(found)[1:])]
         if found.dtype != "float32":
             arrays[value.name] = random.integers(found.classes or 256, size=shape).astype(
                 found.dtype
@@ -107,6 +114,36 @@ def _inner_values(path: Path, names: set[str], inputs: data.Arrays, device: str)
     return open_session(proto.SerializeToString(), device, path.parent).run(inputs)
 
 
+def _mismatch(path: Path, folder: Path, layer: str, found: float) -> Exception:
+    return error(
+        "mismatch",
+        f"{path} and {folder / 'model.py'} first differ at `{layer}`, by {found:.1e} relative",
+        hint="if the weights have changed, run `netc export`; if model.py has, undo the edit",
+    )
+
+
+def _compare_decoder(model: Model, inputs: data.Arrays, logits_of: Callable[[], Any]) -> float:
+    """Let the file write, and compare its scores with those that PyTorch gives what it wrote."""
+    generation = model.contract.generation
+    assert generation is not None
+    name, text = generation.target, model.contract.field_named(generation.target)
+    assert isinstance(text, data.Text)
+    # A prompt of one token makes the rows differ, even where nothing else does.
+    prompt = np.flatnonzero(text.writable)[[-1, 0], None]
+    feed = {generation.prompt: prompt, f"{generation.prompt}_lengths": np.ones(2, np.int64)}
+    feed |= Sampling(seed=0, max_length=inputs[name].shape[1]).feed(model.contract, np.arange(2))
+    written = model.run_batch(inputs | feed)
+    inputs |= {key: written[key] for key in (name, f"{name}_lengths")}
+    logits = np.where(text.writable, logits_of().astype(np.float64), -np.inf)
+    chosen = np.take_along_axis(logits, written[name][..., None], 2)[..., 0]
+    totals = np.logaddexp.reduce(logits, 2)
+    expected = np.where(written[name] > 0, chosen - totals, 0).sum(1)
+    scale = max(np.abs(expected).max(), np.abs(totals).max(), 1)
+    return float(
+        np.nan_to_num(np.abs(written[generation.score] - expected).max() / scale, nan=np.inf)
+    )
+
+
 def compare(folder: Path, network: Network, path: Path, device: str) -> Verified:
     require("torch", "verifying", "train")
     from netc.kit.probing import load_model, trace
@@ -114,13 +151,21 @@ def compare(folder: Path, network: Network, path: Path, device: str) -> Verified
     model, provenance = Model(path, device), stored_provenance(folder)
     entry = find_entry(network, model.contract.name.partition(".")[2])
     flat, written = entry_model(network, entry, provenance)
-    if model.contract.inputs != tuple(value.name for value in flat.inputs):
+    if {found.name for found in written.proto.graph.input} != model.signature.arguments.keys():
         raise error("mismatch", f"{path} does not take the inputs that {folder / 'model.py'} takes")
     inputs = _sample(flat, model)
+
+    def run_torch() -> tuple[list[Any], Mapping[str, list[Any]]]:
+        module = load_model(folder / "model.py", network.name, folder / WEIGHTS)
+        return trace(module, entry_method(network, entry), list(inputs.values()))
+
+    if entry.decoding:
+        if (worst := _compare_decoder(model, inputs, lambda: run_torch()[0][0])) > TOLERANCE:
+            raise _mismatch(path, folder, entry.graph.outputs[0].name, worst)
+        return Verified(path, worst, 0, model.device)
     outputs, device = model.run(inputs), model.device
     del model
-    module = load_model(folder / "model.py", network.name, folder / WEIGHTS)
-    expected, calls = trace(module, entry_method(network, entry), list(inputs.values()))
+    expected, calls = run_torch()
     if len(expected) != len(outputs) or any(array is None for array in expected):
         raise error(
             "mismatch", f"{path} does not give the outputs that {folder / 'model.py'} gives"
@@ -131,7 +176,12 @@ def compare(folder: Path, network: Network, path: Path, device: str) -> Verified
     seen = list(_seen_by_modules(flat, calls))
     inner = _inner_values(path, {written.tensors[value] for value, *_ in seen}, inputs, device)
     layers = [
-        (layer, sure, difference(array, inner[name]))
+        # What lies in the padding is nobody's result, and the first row has none.
+        (
+            layer,
+            sure,
+            difference(*(x[: 1 if value.type.ragged else None] for x in (array, inner[name]))),
+        )
         for value, layer, sure, array in seen
         if array is not None
         and (name := written.tensors[value]) in inner
@@ -141,12 +191,7 @@ def compare(folder: Path, network: Network, path: Path, device: str) -> Verified
     worst = max([*(found for _, found in ends), *(found for _, sure, found in layers if sure)])
     if worst > TOLERANCE:
         ordered = [*((layer, found) for layer, _, found in layers), *ends]
-        layer, found = next(pair for pair in ordered if pair[1] > TOLERANCE)
-        raise error(
-            "mismatch",
-            f"{path} and {folder / 'model.py'} first differ at `{layer}`, by {found:.1e} relative",
-            hint="if the weights have changed, run `netc export`; if model.py has, undo the edit",
-        )
+        raise _mismatch(path, folder, *next(pair for pair in ordered if pair[1] > TOLERANCE))
     return Verified(path, worst, len({layer for layer, *_ in layers}), device)
 
 

@@ -42,7 +42,7 @@ Force = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Device = Annotated[DeviceName, Option("--device", help="auto takes a GPU if one works.")]
-Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of CSV and JSON Lines files.")]
+Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of text files and tables.")]
 Decimal = Annotated[
     DecimalMark | None, Option("--decimal", help="A CSV's decimal mark, where it is ambiguous.")
 ]

@@ -10,10 +10,16 @@ if TYPE_CHECKING:
     from netc_runtime.results import Result
 
 
-def _print_result(row: "Result") -> None:
+def _print_result(row: "Result", texts: set[str]) -> None:
+    """`texts` are the outputs that are text. One alone is printed bare, so that it can be piped."""
+    if len(row.outputs) == 1 and texts:
+        print(*row.outputs.values())
+        return
     print(*row.source.values())
     for name, value in row.outputs.items():
-        if isinstance(value, list) and isinstance(value[0], dict):
+        if name in texts:
+            print(f"  {name}: {value}")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
             if len(row.outputs) > 1:
                 print(f"  {name}:")
             print(
@@ -28,7 +34,7 @@ def command(
     model_file: options.ModelFile,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Images, folders, CSV, JSON Lines, NPZ or NPY."),
+        typer.Argument(metavar="[FILE]...", help="Images, folders, tables, NPY or lines of text."),
     ] = None,
     text: Annotated[
         list[str] | None, typer.Option(help="A text, for a model that takes one.")
@@ -37,29 +43,53 @@ def command(
         Path | None,
         typer.Option("--output", "-o", metavar="PATH", help="A CSV file, or a folder for masks."),
     ] = None,
+    count: Annotated[int, typer.Option("-n", metavar="N", help="Samples for each input.")] = 1,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same samples.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="How a translation or caption starts.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="Lower is safer; 0 is greedy.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Sample among this many; 0 is all.")] = None,
+    max_length: Annotated[int | None, typer.Option(help="In tokens, with the prompt.")] = None,
     device: options.Device = options.DeviceName.auto,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     as_json: options.Json = False,
 ) -> None:
-    """Predict: the top five labels of each image, or a CSV's rows with their predictions."""
+    """Predict: label images and texts, translate or continue a text, or fill in a table."""
     from netc.api.inference import load, run
     from netc_runtime.data import unreadable_report
 
     with reported(as_json):
         model = load(model_file, device.value)
         results = run(
-            model, files or (), text=text or (), output=output, encoding=encoding, decimal=decimal
+            model,
+            files or (),
+            text=text or (),
+            output=output,
+            encoding=encoding,
+            decimal=decimal,
+            prompt=prompt,
+            n=count,
+            seed=seed,
+            temperature=temperature,
+            top_k=top_k,
+            max_length=max_length,
         )
         describe_model(model)
+    if results.seed is not None and seed is None:
+        remark(f"seed: {results.seed}")
     if as_json:
-        summary = {"device": model.device, "trained": model.trained}
+        summary: dict[str, object] = {"device": model.device, "trained": model.trained}
+        summary |= {} if results.seed is None else {"seed": results.seed}
         print_json({**summary, "results": results.rows, "unreadable": results.unreadable})
     elif output:
         print(f"wrote {len(results.rows):,} results to {output}")
     elif results.from_files:
-        for row in results.rows:
-            _print_result(row)
+        names = {field.name for field in model.contract.fields if field.kind == "text"}
+        texts = {found.name for found in model.contract.outputs if found.predicts in names}
+        for index, row in enumerate(results.rows):
+            if index and results.seed is not None and not model.contract.inputs:
+                print("-" * 40)  # a sample may have several lines
+            _print_result(row, texts)
     elif results.rows:
         print(results.csv(), end="")
     if results.unreadable:

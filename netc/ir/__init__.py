@@ -1,9 +1,9 @@
 """The typed graph, and all that an op's definition needs."""
 
 from .dims import Dim, Free, affine
-from .emit import Code, OnnxWriter, Operand, TorchWriter, call, literal, unless
+from .emit import Code, OnnxWriter, Operand, StepWriter, TorchWriter, call, literal, unless
 from .graph import Call, Graph, Node, Value
-from .op import REGISTRY, Amount, Axis, Count, Op, Options
+from .op import REGISTRY, Amount, Axis, Count, Op, Options, Ragged, Reach
 from .types import CHANNELS, Invalid, TensorType, default_axes, show
 from .weights import DEFAULT, ONES, ZEROS, Start, Weight
 
@@ -27,7 +27,10 @@ __all__ = [
     "Op",
     "Operand",
     "Options",
+    "Ragged",
+    "Reach",
     "Start",
+    "StepWriter",
     "TensorType",
     "TorchWriter",
     "Value",

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -13,6 +13,7 @@ class Free:
 
     root: str
     steps: tuple[tuple[int, int, int], ...] = ()
+    ragged: bool = False  # each row has its own length, and padding after it
 
     def at(self, size: int) -> int:
         for times, plus, over in self.steps:
@@ -45,7 +46,7 @@ def affine(size: Dim, times: int = 1, plus: int = 0, over: int = 1) -> Dim:
     if times % over == 0:
         times, plus, over = times // over, plus // over, 1
     unchanged = (times, plus, over) == (1, 0, 1)
-    return Free(size.root, steps if unchanged else (*steps, (times, plus, over)))
+    return replace(size, steps=steps if unchanged else (*steps, (times, plus, over)))
 
 
 PLACEHOLDER = re.compile(r"\$(\w+)")

@@ -1,5 +1,6 @@
 """What a back end offers to an op that is writing its PyTorch or its ONNX form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -79,6 +80,14 @@ class Operand:
         return self.text
 
 
+def split_lengths(operands: Iterable[Operand]) -> tuple[list[Operand], dict[str, Operand]]:
+    """A node's inputs as the arguments of its op's methods, which take lengths by keyword."""
+    listed = list(operands)
+    if listed and listed[-1].type.lengths_of:
+        return listed[:-1], {"lengths": listed[-1]}
+    return listed, {}
+
+
 class Code(str):
     """Python source, which `literal` does not quote."""
 
@@ -115,6 +124,10 @@ class TorchWriter(Protocol):
     def training(self) -> str:
         """For a step inside a layer, an expression that is true while it trains; else ""."""
 
+    @property
+    def ports_read(self) -> bool:
+        """Whether anything reads a result other than the first."""
+
     def module(self, constructor: str) -> str:
         """Give the layer its module, and return the expression that names it."""
 
@@ -142,7 +155,24 @@ class OnnxWriter(Protocol):
 
     def ints(self, values: Any) -> str: ...
 
+    def counting(self, op_type: str, /, *inputs: str | Operand, **attributes: Any) -> str:
+        """A node of arithmetic on sizes, lengths or positions, which may stay on the CPU."""
+
     def shape_of(self, tensor: str | Operand) -> str: ...
 
     def sizes(self, *parts: list[int] | tuple[str, int]) -> str:
         """A shape made of numbers, and of (tensor, axis) sizes read at run time."""
+
+
+class StepWriter(OnnxWriter, Protocol):
+    """Writes one step of a decoder. The generated axis of each operand has size 1."""
+
+    position: str  # how many places came before this one: an int64 scalar
+
+    def rows(self) -> tuple[str, int]:
+        """How many sequences are being decoded, as a part of `sizes`."""
+
+    def state(self, name: str, initial: str, row_axis: int = 0) -> str:
+        """What `keep` gave this name in the step before, or `initial` in the first."""
+
+    def keep(self, name: str, tensor: str) -> None: ...

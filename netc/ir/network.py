@@ -12,6 +12,19 @@ Record = Mapping[str, Any]  # plain values; an input's is the JSON of a field of
 
 
 @dataclass(frozen=True)
+class Decoding:
+    """How an entry generates one of its graph's inputs from the scores that the graph gives."""
+
+    target: str
+    max_length: int
+    beam: int = 1
+    length_penalty: float = 0.0
+    temperature: float | None = None  # None unless it samples
+    top_k: int = 0
+    incremental: bool = True
+
+
+@dataclass(frozen=True)
 class Entry:
     """One way to run the network: a method in PyTorch, and an ONNX file."""
 
@@ -19,6 +32,7 @@ class Entry:
     graph: Graph
     fields: Mapping[str, Record]  # its inputs, and those that it predicts
     predicts: Mapping[str, str]  # from an output's name to an input's
+    decoding: Decoding | None = None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,29 @@
 """The base of every layer, and the registry of them."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from .types import TensorType
+from .types import CHANNELS, Invalid, TensorType
 from .weights import Weight
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Amount = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Axis = str | int
+
+# Which places along an axis a result reads: none (only the size), its own, also those before, any.
+Reach = Literal["size", "own", "earlier", "any"]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """What an op needs, so that the padding after a row's end does not reach its result."""
+
+    fill: float | Literal["lowest"] | None = None  # what the padding must hold
+    lengths: bool = False  # its `torch` and `onnx` are given the keyword `lengths`
+
 
 REGISTRY: dict[str, type["Op"]] = {}
 
@@ -32,7 +45,12 @@ class Op(Options):
     - `torch(self, code: TorchWriter, x: Operand) -> str`, a Python expression;
     - `onnx(self, graph: OnnxWriter, x: Operand) -> str`, the name of the resulting tensor.
 
-    With `ports`, `infer` and `onnx` return a tuple, and the expression is one too.
+    With `ports`, `infer` and `onnx` return a tuple, and the expression is one too. If the
+    first port's name is "", that result goes by the layer's own name, and the expression gives it
+    alone unless `code.ports_read`.
+
+    An op whose `reach` is "earlier" may have `step`, which is `onnx` for one place of a sequence
+    that is being generated. Without it, the decoder reruns the whole sequence at each step.
     """
 
     op: ClassVar[str]
@@ -41,6 +59,10 @@ class Op(Options):
     initialisable: ClassVar[bool] = False  # whether `init` sets its weights and biases
     training_only: ClassVar[bool] = False  # a loss or a metric: it has no ONNX form
     inert: ClassVar[bool] = False  # at inference it passes its input on
+    mixes: ClassVar[Literal["nothing", "channels", "all"]] = "all"  # what `reach` follows from
+    mixes_rows: ClassVar[bool] = False  # in training, a row's result depends on the other rows
+    references: ClassVar[tuple[str, ...]] = ()  # the keys that name its further inputs
+    unhashed: ClassVar[frozenset[str]] = frozenset({"momentum"})  # options only for training
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = ()  # (options, shape of each input, ...)
 
     infer: ClassVar[Callable[..., Any]]
@@ -63,9 +85,32 @@ class Op(Options):
         """The names of its results, if it has several."""
         return ()
 
+    def given(self, count: int) -> "Op":
+        """The op as it is with this many inputs."""
+        return self
+
     def reads_raw(self, index: int, value: TensorType) -> bool:
         """Whether it takes this input as it enters the network: as ids, or as uint8 pixels."""
         return False
+
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        """What the result at one place along an axis of this input reads."""
+        apart = self.mixes == "channels" and value.axes[axis] != CHANNELS
+        return "own" if apart or self.mixes == "nothing" else "any"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        """What it needs if this axis of this input is ragged."""
+        if self.reach(index, value, axis) == "any":
+            raise Invalid(
+                "ragged",
+                f"`{self.op}` would read the padding after a row's end, along {value.axes[axis]}",
+                "use it after the sequence has become a vector, or choose another layer",
+            )
+        return Ragged()
+
+    def longest(self, *inputs: TensorType) -> int | None:
+        """The most that the first axis of its first input can hold, if there is a limit."""
+        return None
 
     def multiply_adds(self, result: TensorType, *inputs: TensorType) -> int:
         return 0

@@ -1,6 +1,7 @@
 """The type of a value in a network. Shapes never hold the batch axis."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,7 @@ class TensorType:
     pending: "Op | None" = None  # of an input: the op that makes it into numbers to compute with
     folded: tuple[tuple[str, Dim], ...] = ()  # axes that `map` has moved into the batch
     batched: bool = True  # false for a constant
+    lengths_of: Free | None = None  # it holds each row's length along this ragged axis
 
     def __str__(self) -> str:
         return show(self.shape)
@@ -56,6 +58,15 @@ class TensorType:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def ragged(self) -> dict[int, Free]:
+        """The axes along which each row has its own length."""
+        return {a: n for a, n in enumerate(self.shape) if isinstance(n, Free) and n.ragged}
+
+    @property
+    def is_text(self) -> bool:
+        return self.classes is not None and bool(self.ragged)
 
     @property
     def stored_shape(self) -> tuple[Dim, ...]:
@@ -107,8 +118,38 @@ class TensorType:
             return self.computed(shape=shape, towers=1)
         return replace(self, shape=shape)
 
+    def renamed(self, roots: Mapping[str, str]) -> "TensorType":
+        """With its ragged axes following other inputs."""
+
+        def new(size: Any) -> Any:
+            known = isinstance(size, Free) and size.root in roots
+            return replace(size, root=roots[size.root]) if known else size
+
+        if not roots:
+            return self
+        return replace(
+            self,
+            shape=tuple(map(new, self.shape)),
+            folded=tuple((name, new(size)) for name, size in self.folded),
+            lengths_of=new(self.lengths_of),
+        )
+
     def without(self, *axes: int) -> "TensorType":
         kept = [axis for axis in range(self.rank) if axis not in axes]
         names = tuple(self.axes[axis] for axis in kept)
         result = replace(self, shape=tuple(self.shape[axis] for axis in kept), axes=names)
         return result if CHANNELS in names else replace(result, towers=1, labels=None)
+
+
+def lengths_type(size: Free) -> TensorType:
+    return TensorType((), (), "int64", lengths_of=size)
+
+
+def matched_roots(pairs: Iterable[tuple[TensorType, TensorType]]) -> dict[str, str]:
+    """For (own, given) inputs of a module, which given ragged axis each of its own stands for."""
+    return {
+        size.root: given.ragged[axis].root
+        for own, given in pairs
+        for axis, size in own.ragged.items()
+        if axis in given.ragged and given.ragged[axis].root != size.root
+    }

@@ -1,7 +1,17 @@
 """What train.py uses. netc copies this package into each build folder."""
 
 from .command import main
-from .project import Batch, Best, Measures, Project, Stage, full_precision
+from .project import Batch, Best, Measures, Project, Stage, Vectors, full_precision
 from .training import train
 
-__all__ = ["Batch", "Best", "Measures", "Project", "Stage", "full_precision", "main", "train"]
+__all__ = [
+    "Batch",
+    "Best",
+    "Measures",
+    "Project",
+    "Stage",
+    "Vectors",
+    "full_precision",
+    "main",
+    "train",
+]

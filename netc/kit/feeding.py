@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from . import data
@@ -14,6 +15,9 @@ from .augment import Crop
 from .hardware import image_memory
 from .progress import bar
 from .project import Batch, Stage
+
+Rows = NDArray[np.int64]
+_POOL = 50  # batches that are sorted together: more would leave less padding, and less chance
 
 
 class Feed:
@@ -107,10 +111,18 @@ class StageFeed:
     def _finish(self, batch: Batch) -> Batch:
         return batch | {name: batch[name].long() for name in self._masks} | self._constants
 
+    def _bucketed(self, order: Rows, cuts: Rows) -> list[Rows]:
+        """Batches of like lengths, in a random order. The last, whose size is odd, stays last."""
+        *pools, last = np.split(order, [*cuts[_POOL - 1 : -1 : _POOL], *cuts[-1:]])
+        groups = np.split(np.concatenate([*map(self.train.by_length, pools), last]), cuts)
+        return [*(groups[index] for index in torch.randperm(len(cuts))), last]
+
     def training_batches(self) -> Iterator[Batch]:
         """One epoch, in an order that follows from PyTorch's seed."""
         order = self.train.rows[torch.randperm(len(self.train)).numpy()]
-        for _, arrays in self.train.batches(np.split(order, np.cumsum(self.sizes())[:-1])):
+        cuts = np.cumsum(self.sizes())[:-1]
+        groups = self._bucketed(order, cuts) if self.train.ragged else np.split(order, cuts)
+        for _, arrays in self.train.batches(groups):
             batch = self.feed.tensors(arrays)
             for augment in self._augment:
                 batch = augment(batch)

@@ -49,6 +49,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Vectors:
+    """An embedding that starts from a word2vec or GloVe text file."""
+
+    module: str
+    text: str  # the input whose tokens it holds
+    path: Path
+
+
+@dataclass(frozen=True)
 class Project:
     folder: Path
     model: Callable[[], nn.Module]
@@ -56,3 +65,4 @@ class Project:
     source: Source
     stages: Sequence[Stage]
     seed: int = 0
+    vectors: Sequence[Vectors] = ()

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from . import data, hardware
 from .feeding import Feed, StageFeed
+from .fitted import store_scales, store_vectors
 from .learner import Learner, Tally
 from .progress import bar
 from .project import Project, Stage
@@ -49,15 +49,6 @@ def _comparable(first: Stage, second: Stage) -> bool:
     return measured_alike and watches[0] == watches[1]
 
 
-def _store_scales(model: nn.Module, fields: list[data.Field]) -> None:
-    buffers = dict(model.named_buffers())
-    for field in fields:
-        for key in ("mean", "std"):
-            buffer, fitted = buffers.get(f"{field.name}_scale.{key}"), getattr(field, key, None)
-            if buffer is not None and fitted is not None:
-                buffer.copy_(torch.tensor(fitted).view_as(buffer))
-
-
 class Trainer:
     def __init__(
         self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str
@@ -72,7 +63,15 @@ class Trainer:
         self._describe_data()
         self.model = project.model()
         self._optimizer_tensors = load_weights(self.model, start.weights)
-        _store_scales(self.model, self.feed.fields)
+        store_scales(self.model, self.feed.fields)
+        learned = [
+            field.name for field in start.provenance.fields if getattr(field, "vocabulary", 0)
+        ]
+        for vectors in () if resume else project.vectors:
+            if not (
+                start.provenance.trained and vectors.text in learned
+            ):  # never over trained ones
+                _say(store_vectors(self.model, vectors, self.feed.fields))
         hardware.place(self.model, self.device)
         if start.run is None:  # bad data stops the run before it takes a number
             StageFeed(self.feed, project.stages[0])

@@ -14,6 +14,7 @@ from netc.ir import (
     Invalid,
     OnnxWriter,
     Operand,
+    Reach,
     TensorType,
     affine,
     call,
@@ -21,7 +22,7 @@ from netc.ir import (
 )
 
 Sizes = Count | tuple[Count, ...]
-Padding = Amount | tuple[Amount, ...] | Literal["same", "valid"]
+Padding = Amount | tuple[Amount, ...] | Literal["same", "valid", "causal"]
 
 
 def spatial_axes(x: TensorType) -> list[int]:
@@ -121,6 +122,12 @@ class Window:
         return affine(self.size, plus=room + self.stride, over=self.stride)
 
     @property
+    def reach(self) -> Reach:
+        if self.stride > 1 or self.after or self.overhang or self.before != self.span - 1:
+            return "any"
+        return "earlier" if self.before else "own"
+
+    @property
     def dropped(self) -> int:
         """How many rows of the input no window reaches."""
         if isinstance(self.size, Free):
@@ -149,6 +156,8 @@ def windows(
                     )
                 total = max(int(total) - (int(size) - 1) % s, 0)
             window = Window(size, k, s, d, total // 2, total - total // 2)
+        elif p == "causal":
+            window = Window(size, k, s, d, d * (k - 1), 0)
         else:
             p = 0 if p == "valid" else p
             # With `ceil`, a last window counts only if it starts before the padding after it.
@@ -161,6 +170,10 @@ def windows(
             )
         found.append(window)
     return found
+
+
+def window_along(x: TensorType, found: Sequence[Window], axis: int) -> Window:
+    return found[spatial_axes(x).index(axis)]
 
 
 def describe_dropped(x: TensorType, found: Sequence[Window]) -> str:

@@ -10,6 +10,8 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
+    Reach,
     TensorType,
     TorchWriter,
     call,
@@ -22,6 +24,7 @@ from ._numbers import Real
 
 class Pointwise(Op):
     forms: ClassVar[tuple[str, str]]  # the PyTorch function and the ONNX op
+    mixes = "nothing"
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (({}, [2, 3, 4]), ({}, ["T", 5]))
 
     def infer(self, x: TensorType) -> TensorType:
@@ -227,6 +230,12 @@ class Softmax(Op, op="softmax"):
 
     axis: Axis = "C"
 
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        return "any" if axis == value.axis(self.axis) else "own"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged("lowest" if axis == value.axis(self.axis) else None)
+
     def infer(self, x: TensorType) -> TensorType:
         if x.shape[x.axis(self.axis)] == 1:
             message = f"`{self.op}` over one value always gives the same number"
@@ -250,6 +259,7 @@ class Maxout(Op, op="maxout"):
     """The largest of each `pieces` neighbouring channels."""
 
     main = "pieces"
+    mixes = "channels"
     examples = (({}, [6]), ({"pieces": 3}, [6, 2, 3]), ({}, ["T", 4]))
 
     pieces: Count = 2

@@ -13,6 +13,8 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
+    Reach,
     TensorType,
     TorchWriter,
     affine,
@@ -22,6 +24,7 @@ from netc.ir import (
     unless,
 )
 
+from ._ragged import onnx_reduce, torch_reduce
 from ._windows import compact
 
 
@@ -61,6 +64,7 @@ def _same_axes(op: str, inputs: list[TensorType]) -> None:
 class Combine(Op):
     forms: ClassVar[tuple[str, str]]  # the Python operator or function, and the ONNX op
     keeps_probabilities: ClassVar[bool] = False  # values in 0..1 give a value in 0..1
+    mixes = "nothing"
     arity: ClassVar[tuple[int, int | None]] = (2, None)
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (
         ({}, ["T", 3], ["T", 3]),
@@ -179,6 +183,10 @@ class Concat(Op, op="concat"):
 
     axis: Axis = "C"
 
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        joined = self.axis == value.axes[axis] or self.axis in (axis, axis - value.rank)
+        return "any" if joined else "own"
+
     def _towers(self, inputs: list[TensorType]) -> int:
         counts = {x.towers for x in inputs}
         return counts.pop() if len(counts) == 1 else 1
@@ -240,8 +248,19 @@ class Reduce(Op, op="reduce"):
             return list(range(x.rank))
         return sorted({*map(x.axis, self.axis if isinstance(self.axis, tuple) else [self.axis])})
 
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        return "any" if axis in self._axes(value) else "own"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(lengths=axis in self._axes(value))
+
+    def _ragged_axis(self, x: TensorType) -> int:
+        return next(axis for axis in self._axes(x) if axis in x.ragged)
+
     def infer(self, x: TensorType) -> TensorType:
         axes = self._axes(x)
+        if sum(axis in x.ragged for axis in axes) > 1:
+            raise Invalid("ragged", "`reduce` takes one ragged axis at a time")
         if self.how == "sum":
             x = x.computed()
         if not self.keep:
@@ -249,14 +268,20 @@ class Reduce(Op, op="reduce"):
         result = functools.reduce(lambda y, axis: y.resized(axis, 1), axes, x)
         return replace(result, probabilities=x.probabilities)
 
-    def torch(self, code: TorchWriter, x: Operand) -> str:
-        dims = [axis + 1 for axis in self._axes(x.type)]
+    def torch(self, code: TorchWriter, x: Operand, lengths: Operand | None = None) -> str:
+        dims, y = [axis + 1 for axis in self._axes(x.type)], x.text
+        if lengths:
+            dim = self._ragged_axis(x.type) + 1
+            y = torch_reduce(code, self.how, y, lengths, dim) + f".unsqueeze({dim})" * self.keep
+            dims = [other - (other > dim and not self.keep) for other in dims if other != dim]
         method = {"max": "amax", "min": "amin"}.get(self.how, self.how)
         keep = unless(False, self.keep)
-        return call(f"{x}.{method}", compact(dims), keepdim=keep) if dims else x.text
+        return call(f"{y}.{method}", compact(dims), keepdim=keep) if dims else y
 
-    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        axes = [axis + 1 for axis in self._axes(x.type)]
+    def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
+        axes, y = [axis + 1 for axis in self._axes(x.type)], x.text
+        if lengths:
+            y = onnx_reduce(graph, self.how, x, lengths, self._ragged_axis(x.type) + 1)
         name = f"Reduce{self.how.capitalize()}"
         options = {"keepdims": int(self.keep), "noop_with_empty_axes": 0}
-        return graph.node(name, x, graph.ints(axes), **options) if axes else x.text
+        return graph.node(name, y, graph.ints(axes), **options) if axes else y

@@ -1,5 +1,6 @@
 """Convolutions and their transposes, in one, two and three dimensions."""
 
+from dataclasses import replace
 from typing import Any
 
 from netc.ir import (
@@ -9,6 +10,9 @@ from netc.ir import (
     Invalid,
     OnnxWriter,
     Operand,
+    Ragged,
+    Reach,
+    StepWriter,
     TensorType,
     TorchWriter,
     affine,
@@ -29,6 +33,7 @@ from ._windows import (
     spatial_axes,
     torch_channels_first,
     torch_pad,
+    window_along,
     windows,
     with_spatial,
 )
@@ -81,10 +86,18 @@ class Conv(Convolution, op="conv"):
         ({"filters": 4, "kernel": [2, 3], "stride": [2, 1], "pad": "same", "groups": 2}, [2, 7, 6]),
         ({"filters": 5, "kernel": 3, "dilation": 2, "bias": False}, ["T", 4]),
         ({"filters": 2, "kernel": 2, "pad": "same"}, [2, 3, "H", 5]),
+        ({"filters": 2, "kernel": 3, "dilation": 2, "pad": "causal"}, ["T", 4]),
     )
 
     def _windows(self, x: TensorType) -> list[Window]:
         return windows(x, self.kernel, self.stride, self.pad, self.dilation)
+
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        along = window_along(value, self._windows(value), axis)
+        return along.reach if value.rank == 2 or along.reach == "own" else "any"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(0.0 if window_along(value, self._windows(value), axis).after else None)
 
     def infer(self, x: TensorType) -> TensorType:
         return self.typed(with_spatial(x, [window.result for window in self._windows(x)]))
@@ -101,12 +114,15 @@ class Conv(Convolution, op="conv"):
     def constructor(
         self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
     ) -> str:
-        padding = unless(0, compact([window.before for window in self._windows(x)]))
+        padding = unless(0, compact([min(w.before, w.after) for w in self._windows(x)]))
         return self.torch_call(f"nn.Conv{x.rank - 1}d", inputs, outputs, groups, padding=padding)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         module = self.torch_module(code, x.type, 1)
-        extra = [(0, int(window.after - window.before)) for window in self._windows(x.type)]
+        extra = [
+            (w.before - w.after, 0) if w.before > w.after else (0, int(w.after - w.before))
+            for w in self._windows(x.type)
+        ]
         uneven = any(map(any, extra))
         return torch_channels_first(
             x, lambda y: f"{module}({torch_pad(y, extra) if uneven else y})"
@@ -115,6 +131,20 @@ class Conv(Convolution, op="conv"):
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
         geometry = onnx_geometry(self._windows(x.type))
         return graph.node("Conv", x, weight, bias, group=groups, **geometry)
+
+    def step(self, graph: StepWriter, x: Operand) -> str:
+        window, *others = self._windows(x.type)
+        if others or window.reach == "own":
+            return self.onnx(graph, x)
+        axis = spatial_axes(x.type)[0] + 1
+        held = with_spatial(x.type, [window.before])
+        shape = graph.sizes(graph.rows(), [held.fixed(0), held.fixed(1)])
+        earlier = graph.state("window", graph.node("Expand", graph.floats(0.0), shape))
+        seen = graph.node("Concat", earlier, x, axis=axis)
+        rest = (graph.ints([number]) for number in (1, window.span, axis, 1))
+        graph.keep("window", graph.node("Slice", seen, *rest))
+        unpadded = self.model_copy(update={"pad": 0})
+        return unpadded.onnx(graph, replace(x, text=seen))
 
 
 class Deconv(Convolution, op="deconv"):
@@ -131,6 +161,8 @@ class Deconv(Convolution, op="deconv"):
 
     def _windows(self, x: TensorType) -> list[tuple[Window, int]]:
         """Along each axis, what is cut from the ends of the full result, and what is added."""
+        if self.pad == "causal":
+            raise Invalid("bad-option", "`pad: causal` is for `conv`")
         found = []
         names = ("kernel", "stride", "dilation", "pad", "output_pad")
         columns = [per_axis(name, getattr(self, name), x) for name in names]
@@ -153,6 +185,9 @@ class Deconv(Convolution, op="deconv"):
         if any(isinstance(size, int) and size < 1 for size in sizes):
             raise Invalid("too-small", "`pad` cuts away the whole result", "use a smaller `pad`")
         return self.typed(with_spatial(x, sizes))
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(0.0)
 
     def multiply_adds(self, result: TensorType, *inputs: TensorType) -> int:
         return super().multiply_adds(inputs[0], *inputs)

@@ -1,6 +1,9 @@
 """Fully connected layers and lookup tables."""
 
 from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
 
 from netc.ir import (
     CHANNELS,
@@ -18,6 +21,7 @@ from netc.ir import (
     unless,
 )
 
+from ._numbers import Real
 from ._towers import Towered
 
 GROUPED_LINEAR = '''
@@ -52,6 +56,7 @@ class Dense(Towered, op="dense"):
     """A fully connected layer over the last axis. `transpose` stores the weight as [in, out]."""
 
     main = "units"
+    mixes = "channels"
     examples = (
         ({"units": 5}, [7]),
         ({"units": 3, "bias": False}, ["T", 4]),
@@ -121,27 +126,38 @@ class Dense(Towered, op="dense"):
 
 
 class Embed(Op, op="embed"):
-    """A learned vector for each class of a `class` input."""
+    """A learned vector for each class of a `class` input, or for each token of a text."""
 
     main = "size"
-    examples = (({"size": 3}, {"type": "class", "classes": 5}),)
+    mixes = "nothing"
+    unhashed = frozenset({"std", "vectors"})
+    examples = (
+        ({"size": 3}, {"type": "class", "classes": 5}),
+        ({"size": 3, "std": 0.1}, {"type": "text", "vocab": 9}),
+    )
 
     size: Count
+    std: Annotated[Real, Field(gt=0)] = 1.0  # of the normal distribution that it starts from
+    vectors: str | None = None  # a word2vec or GloVe text file, which training starts from
 
     def reads_raw(self, index: int, value: TensorType) -> bool:
         return value.classes is not None
 
     def infer(self, x: TensorType) -> TensorType:
-        if x.classes is None or x.rank:
-            hint = "it reads an input of `type: class`; for text, use `counts`"
-            raise Invalid("bad-type", "`embed` needs one class id for each example", hint)
-        return x.computed(shape=(self.size,), axes=(CHANNELS,))
+        if x.classes is None or (x.rank and not x.is_text):
+            hint = "it reads an input of `type: class` or `type: text`"
+            raise Invalid("bad-type", "`embed` needs a class id for each example, or tokens", hint)
+        if self.vectors and not x.is_text:
+            raise Invalid("bad-type", "`vectors` is for the tokens of a text")
+        return x.computed(shape=(*x.shape, self.size), axes=(*x.axes, CHANNELS))
 
     def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
-        return {"weight": Weight((inputs[0].classes or 0, self.size), Start("normal", 1.0))}
+        shape = (inputs[0].classes or 0, self.size)
+        return {"weight": Weight(shape, Start("normal", float(self.std)))}
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        return f"{code.module(call('nn.Embedding', x.type.classes, self.size))}({x})"
+        table = call("nn.Embedding", x.type.classes, self.size)
+        return f"{code.module(table if self.std == 1 else code.initialised(table))}({x})"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         return graph.node("Gather", graph.weight("weight"), x, axis=0)

@@ -1,6 +1,7 @@
 """Ops that make an input into numbers to compute with. They are part of the exported graph."""
 
 from collections.abc import Mapping
+from typing import ClassVar, Literal
 
 from netc.ir import (
     CHANNELS,
@@ -10,15 +11,15 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
     TensorType,
     TorchWriter,
     Weight,
     call,
 )
 
+from ._ragged import TO_FLOAT
 from ._windows import onnx_move
-
-_TO_FLOAT = {"to": 1, "saturate": 1}  # 1 is ONNX's number for float32
 
 SCALE_PIXELS = '''
 class ScalePixels(nn.Module):
@@ -57,6 +58,8 @@ def counts(ids: Tensor, size: int) -> Tensor:
 
 
 class Encoding(Op):
+    mixes: ClassVar[Literal["nothing", "channels", "all"]] = "nothing"
+
     def reads_raw(self, index: int, value: TensorType) -> bool:
         return True
 
@@ -74,7 +77,7 @@ class ScalePixels(Encoding, op="scale", hidden=True):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         rank, shape = x.type.rank + 1, (-1, 1, 1)
-        y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), **_TO_FLOAT)
+        y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), **TO_FLOAT)
         if any(self.mean):
             y = graph.node("Sub", y, graph.floats(self.mean, shape))
         return graph.node("Mul", y, graph.floats([1 / std for std in self.std], shape))
@@ -108,25 +111,36 @@ class Standardise(Encoding, op="standardise", hidden=True):
         return graph.node("Div", graph.node("Sub", x, mean), std)
 
 
-class OneHot(Encoding, op="one_hot", hidden=True):
+class OneHot(Encoding, op="one_hot"):
+    """For a class, or for each token of a text, 1 at its id and 0 elsewhere."""
+
+    examples = (({}, {"type": "text", "vocab": 9}), ({}, {"type": "class", "classes": 3}))
+
     def infer(self, x: TensorType) -> TensorType:
+        if x.classes is None:
+            raise Invalid("bad-type", "`one_hot` reads an input of `type: class` or `type: text`")
+        if x.is_text:
+            return x.computed(shape=(*x.shape, x.classes), axes=(*x.axes, CHANNELS))
         return x.computed(shape=(x.classes, *x.shape), axes=(CHANNELS, *x.axes), labels=x.labels)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        return f"F.one_hot({x}, {x.type.classes}).float(){'.movedim(-1, 1)' * bool(x.type.rank)}"
+        return f"F.one_hot({x}, {x.type.classes}).float(){'.movedim(-1, 1)' * (x.type.rank > 1)}"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         ids = graph.node("Unsqueeze", x, graph.ints([-1]))
         hot = graph.node("Equal", ids, graph.ints(range(x.type.classes or 0)))
-        return onnx_move(
-            graph, graph.node("Cast", hot, **_TO_FLOAT), x.type.rank + 2, x.type.rank + 1, 1
-        )
+        y = graph.node("Cast", hot, **TO_FLOAT)
+        return y if x.type.is_text else onnx_move(graph, y, x.type.rank + 2, x.type.rank + 1, 1)
 
 
 class Counts(Encoding, op="counts"):
     """How often each token of a `text` input occurs: a bag of words."""
 
+    mixes = "all"
     examples = (({}, {"type": "text", "vocab": 9}),)
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged()  # it knows the padding by its id, so a bag of words needs no lengths
 
     def infer(self, x: TensorType) -> TensorType:
         if x.classes is None or x.axes != ("T",):
@@ -141,5 +155,5 @@ class Counts(Encoding, op="counts"):
         zeros = graph.node(
             "Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0])
         )
-        real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), **_TO_FLOAT)
+        real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), **TO_FLOAT)
         return graph.node("ScatterElements", zeros, x, real, axis=1, reduction="add")

@@ -10,11 +10,14 @@ from netc.ir import (
     Invalid,
     Op,
     Operand,
+    Ragged,
     TensorType,
     TorchWriter,
     call,
     unless,
 )
+
+from ._ragged import torch_reduce
 
 BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
@@ -22,17 +25,19 @@ def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(probabilities, target, reduction="none")
 """
 
+TOKEN_LOSSES = '''
+def token_losses(logits: Tensor, ids: Tensor, label_smoothing: float = 0.0) -> Tensor:
+    """Cross-entropy at each place. It is far faster with the classes on the last axis."""
+    flat = logits.flatten(0, 1), ids.flatten()
+    return F.cross_entropy(*flat, label_smoothing=label_smoothing, reduction="none").view_as(ids)
+'''
+
 DICE = """
 def dice(probabilities: Tensor, target: Tensor) -> Tensor:
     overlap = (probabilities * target).flatten(2).sum(2)
     total = (probabilities + target).flatten(2).sum(2)
     return 1 - ((2 * overlap + 1) / (total + 1)).mean(1)
 """
-
-
-def _averaged(expression: str, rank: int) -> str:
-    """The mean over each example's `rank` axes."""
-    return f"({expression}){'.flatten(1)' * (rank > 1)}.mean(1)" if rank else expression
 
 
 def _class_first(x: Operand) -> Code:
@@ -43,6 +48,33 @@ def _class_first(x: Operand) -> Code:
 class Measure(Op):
     training_only = True
     arity: ClassVar[tuple[int, int | None]] = (2, 2)
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if len(value.ragged) > 1:
+            raise Invalid("ragged", f"`{self.op}` takes one ragged axis at most")
+        return Ragged(lengths=index == 0)
+
+    def places(self, x: TensorType, target: TensorType) -> TensorType:
+        """The shape of what `at_each_place` gives."""
+        return x
+
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        raise NotImplementedError
+
+    def torch(
+        self,
+        code: TorchWriter,
+        x: Operand,
+        target: Operand,
+        *class_weights: Operand,
+        lengths: Operand | None = None,
+    ) -> str:
+        text = self.at_each_place(code, x, target, *class_weights)
+        places = self.places(x.type, target.type)
+        if lengths:
+            text = torch_reduce(code, "mean", text, lengths, next(iter(places.ragged)) + 1)
+        rank = places.rank - bool(lengths)
+        return f"({text}){'.flatten(1)' * (rank > 1)}.mean(1)" if rank else text
 
     def check(self, x: TensorType, target: TensorType) -> None:
         if target.batched and x.shape != target.shape:
@@ -62,13 +94,19 @@ class ClassMeasure(Measure):
     def reads_raw(self, index: int, value: TensorType) -> bool:
         return index == 1 and value.classes is not None
 
+    def places(self, x: TensorType, target: TensorType) -> TensorType:
+        return target if target.classes else x
+
     def check_classes(self, x: TensorType, target: TensorType, units: int | None) -> None:
         if x.channels != units or x.without(x.channel_axis).shape != target.shape:
             raise Invalid(
                 "shape-mismatch",
                 f"`{self.op}` needs {units} {'score' if units == 1 else 'scores'} "
                 f"for each answer of {target.classes} classes",
-                "give the last layer `$INPUT.classes` units; "
+                "give the last layer `$INPUT.vocab` units; its places must be the text's own, "
+                "through `shift` or `aligned`"
+                if target.is_text
+                else "give the last layer `$INPUT.classes` units; "
                 "for one unit and two classes, use `bce`",
             )
 
@@ -101,16 +139,16 @@ class CrossEntropy(ClassMeasure, op="cross_entropy"):
             message = "`cross_entropy` over one score is always 0"
             raise Invalid("too-small", message, "for one unit, use `bce`")
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand, *weights: Operand) -> str:
-        loss = call(
-            "F.cross_entropy",
-            _class_first(x),
-            target if target.type.classes else _class_first(target),
-            *weights,
-            label_smoothing=unless(0, self.label_smoothing),
-            reduction="none",
-        )
-        return _averaged(loss, x.type.rank - 1)
+    def places(self, x: TensorType, target: TensorType) -> TensorType:
+        return x.without(x.channel_axis)
+
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        options = {"label_smoothing": unless(0, self.label_smoothing), "reduction": "none"}
+        if target.type.is_text and x.type.channel_axis:
+            code.require(TOKEN_LOSSES)
+            return call("token_losses", x, target, label_smoothing=options["label_smoothing"])
+        answers = target if target.type.classes else _class_first(target)
+        return call("F.cross_entropy", _class_first(x), answers, *more, **options)
 
 
 class Bce(ClassMeasure, op="bce"):
@@ -129,11 +167,11 @@ class Bce(ClassMeasure, op="bce"):
         else:
             self.check_classes(x, target, 1)
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand, *weights: Operand) -> str:
-        scores, answers, rank = x.text, target.text, x.type.rank
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        scores, answers = x.text, target.text
         if target.type.classes:
             scores = f"{x}.squeeze({x.type.channel_axis + 1})"
-            answers, rank = f"{target}.float()", rank - 1
+            answers = f"{target}.float()"
         elif not target.type.batched:
             answers = f"torch.full_like({x}, {target})"
         if self.label_smoothing:
@@ -142,21 +180,21 @@ class Bce(ClassMeasure, op="bce"):
         if x.type.probabilities:
             code.require(BINARY_CROSS_ENTROPY)
             loss = f"binary_cross_entropy({scores}, {answers})"
-        return _averaged(loss + "".join(f" * {w}[{target}]" for w in weights), rank)
+        return loss + "".join(f" * {weights}[{target}]" for weights in more)
 
 
 class Mse(Measure, op="mse"):
     """The mean squared error."""
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
-        return _averaged(f"({x} - {target}).square()", x.type.rank)
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        return f"({x} - {target}).square()"
 
 
 class Mae(Measure, op="mae"):
     """The mean absolute error."""
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
-        return _averaged(f"({x} - {target}).abs()", x.type.rank)
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        return f"({x} - {target}).abs()"
 
 
 class Huber(Measure, op="huber"):
@@ -164,17 +202,16 @@ class Huber(Measure, op="huber"):
 
     delta: Annotated[float, Field(gt=0)] = 1.0
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
         answers: Any = target if target.type.batched else call("torch.full_like", x, target)
-        loss = call("F.huber_loss", x, answers, delta=unless(1, self.delta), reduction="none")
-        return _averaged(loss, x.type.rank)
+        return call("F.huber_loss", x, answers, delta=unless(1, self.delta), reduction="none")
 
 
 class Dice(ClassMeasure, op="dice"):
     """One minus the classes' mean soft Dice overlap of logits or probabilities with a mask."""
 
     def check(self, x: TensorType, target: TensorType) -> None:
-        if x.rank < 2 or x.channel_axis or not target.batched:
+        if x.rank < 2 or x.channel_axis or x.ragged or not target.batched:
             raise Invalid("bad-rank", "`dice` compares scores [classes, H, W] with a mask")
         if target.classes is None:
             super().check(x, target)
@@ -182,7 +219,10 @@ class Dice(ClassMeasure, op="dice"):
             binary = x.channels == 1 and target.classes == 2
             self.check_classes(x, target, 1 if binary else target.classes)
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+    def places(self, x: TensorType, target: TensorType) -> TensorType:
+        return TensorType((), ())
+
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
         code.require(DICE)
         scaled = f"{x}.sigmoid()" if x.type.channels == 1 else f"{x}.softmax(1)"
         answers = target.text
@@ -204,7 +244,7 @@ class Accuracy(ClassMeasure, op="accuracy"):
         binary = x.channels == 1 and target.classes == 2 and self.k == 1
         self.check_classes(x, target, 1 if binary else target.classes)
 
-    def torch(self, code: TorchWriter, x: Operand, target: Operand) -> str:
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
         dim, k = x.type.channel_axis + 1, min(self.k, x.type.channels)
         if x.type.channels == 1:
             right = f"(({x}.squeeze({dim}) > {0.5 if x.type.probabilities else 0}) == {target})"
@@ -212,4 +252,4 @@ class Accuracy(ClassMeasure, op="accuracy"):
             right = f"({x}.argmax({dim}) == {target})"
         else:
             right = f"({x}.topk({k}, {dim}).indices == {target}.unsqueeze({dim})).any({dim})"
-        return _averaged(f"{right}.float()", target.type.rank)
+        return f"{right}.float()"

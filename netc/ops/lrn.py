@@ -61,6 +61,7 @@ class Lrn(Op, op="lrn"):
     """Local response normalisation in each tower. `over: mean` divides `alpha` by `size`."""
 
     main = "size"
+    mixes = "channels"
     examples = (
         ({"size": 5, "k": 2, "alpha": 0.1, "over": "sum"}, [8, 4, 3]),
         ({"size": 2, "alpha": 0.5, "beta": 0.6}, ["T", 5]),

@@ -15,6 +15,7 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
     TensorType,
     TorchWriter,
     Weight,
@@ -23,6 +24,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._ragged import OWN_PLACES
 from ._windows import onnx_channels_first, onnx_move, spatial_axes, torch_channels_first
 
 TOWER_LAYER_NORM = '''
@@ -39,6 +41,14 @@ class AnyLengthGroupNorm(nn.GroupNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+'''
+
+RAGGED_BATCH_NORM = '''
+def ragged_batch_norm(norm: nn.Module, x: Tensor, lengths: Tensor) -> Tensor:
+    """Statistics from the rows' own places alone. `x` is [N, T, C, ...]."""
+    real = own_places(x, lengths)
+    y = norm(x[real])
+    return y.new_zeros(x.shape).index_put((real,), y)
 '''
 
 
@@ -73,7 +83,15 @@ class BatchNorm(Norm, op="batchnorm"):
 
     examples = (({}, [5]), ({"eps": 0.01}, [3, 4, 4]), ({}, ["T", 3]), ({}, [2, 2, 3, 2]))
 
+    mixes = "channels"
+    mixes_rows = True
+
     momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if len(value.ragged) > 1:
+            raise Invalid("ragged", "`batchnorm` takes one ragged axis at most")
+        return Ragged(lengths=True)
 
     def infer(self, x: TensorType) -> TensorType:
         x.fixed(x.channel_axis)
@@ -90,13 +108,21 @@ class BatchNorm(Norm, op="batchnorm"):
             "num_batches_tracked": Weight((), ZEROS, learned=False, dtype="int64"),
         }
 
-    def torch(self, code: TorchWriter, x: Operand) -> str:
-        name = f"nn.BatchNorm{max(x.type.rank - 1, 1)}d"
+    def torch(self, code: TorchWriter, x: Operand, lengths: Operand | None = None) -> str:
+        name = f"nn.BatchNorm{max(x.type.rank - 1 - bool(lengths), 1)}d"
         options = {"eps": unless(1e-5, self.eps), "momentum": unless(0.1, self.momentum)}
         module = code.module(call(name, x.type.channels, **options))
-        return torch_channels_first(x, lambda y: f"{module}({y})")
+        if lengths is None:
+            return torch_channels_first(x, lambda y: f"{module}({y})")
+        code.require(OWN_PLACES)
+        code.require(RAGGED_BATCH_NORM)
+        dims = (next(iter(x.type.ragged)) + 1, x.type.channel_axis + 1)
+        there, back = (
+            f".movedim({a}, {b})" * (a != b) for a, b in ((dims, (1, 2)), ((1, 2), dims))
+        )
+        return f"ragged_batch_norm({module}, {x}{there}, {lengths}){back}"
 
-    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+    def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
         weights = [graph.weight(n) for n in ("weight", "bias", "running_mean", "running_var")]
         # ONNX's momentum is the share of the old statistics, and PyTorch's that of the new.
         options = {"epsilon": float(self.eps), "momentum": 1.0 - self.momentum, "training_mode": 0}
@@ -108,6 +134,7 @@ class BatchNorm(Norm, op="batchnorm"):
 class LayerNorm(Norm, op="layernorm"):
     """Normalises over the channels or features at each place, inside each tower."""
 
+    mixes = "channels"
     examples = (({}, [6]), ({"eps": 0.01}, ["T", 5]), ({}, [4, 3, 2]))
 
     def infer(self, x: TensorType) -> TensorType:
@@ -175,6 +202,7 @@ class Dropout(Op, op="dropout"):
 
     main = "rate"
     inert = True
+    mixes = "nothing"
     examples = (({"rate": 0.3}, [6]),)
 
     rate: Annotated[float, Field(ge=0, lt=1)] = 0.5

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from netc.ir import (
     Code,
@@ -11,6 +11,7 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
     TensorType,
     TorchWriter,
     call,
@@ -30,9 +31,11 @@ from ._windows import (
     spatial_axes,
     torch_channels_first,
     torch_pad,
+    window_along,
     windows,
     with_spatial,
 )
+from .arithmetic import Reduce
 
 _MOST_MEDIAN_VALUES = 4096  # the ONNX form has two nodes for each value in a window
 
@@ -57,9 +60,17 @@ class Pool(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         found = self.found(x)
+        if self.pad == "causal":
+            raise Invalid("bad-option", "`pad: causal` is for `conv`")
         if any(2 * window.before > window.kernel for window in found):
             raise Invalid("bad-option", "a pool's `pad` can be at most half of its kernel")
         return with_spatial(x, [window.result for window in found])
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        window = window_along(value, self.found(value), axis)
+        if window.overhang:  # its divisor would count the padding
+            return super().ragged(index, value, axis)
+        return Ragged(0.0 if window.after else None)
 
     def remark(self, *inputs: TensorType) -> str:
         return describe_dropped(inputs[0], self.found(inputs[0]))
@@ -98,6 +109,10 @@ class MaxPool(NativePool, op="maxpool"):
         ({"kernel": 3, "stride": 2, "ceil": True}, ["T", 3]),
         ({"kernel": 2, "stride": 1, "pad": "same"}, [1, 3, 4, 5]),
     )
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        window = window_along(value, self.found(value), axis)
+        return Ragged("lowest" if window.after or window.overhang else None)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         # `ceil` is written as padding: ONNX's own shape rule for it differs from the runtimes'.
@@ -193,15 +208,27 @@ class GlobalPool(Op):
 
     keep: bool = False  # leave the pooled axes in place, with size 1
 
+    def _as_reduce(self, x: TensorType) -> Reduce:
+        how: Any = self.method.removeprefix("a")
+        return Reduce(axis=tuple(spatial_axes(x)), how=how, keep=self.keep)
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        self._as_reduce(value).infer(value)
+        return Ragged(lengths=True)
+
     def infer(self, x: TensorType) -> TensorType:
         axes = spatial_axes(x)
         return with_spatial(x, [1] * len(axes)) if self.keep else x.without(*axes)
 
-    def torch(self, code: TorchWriter, x: Operand) -> str:
+    def torch(self, code: TorchWriter, x: Operand, lengths: Operand | None = None) -> str:
+        if lengths:
+            return self._as_reduce(x.type).torch(code, x, lengths)
         dims = literal(compact([axis + 1 for axis in spatial_axes(x.type)]))
         return call(f"{x}.{self.method}", Code(dims), keepdim=unless(False, self.keep))
 
-    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+    def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
+        if lengths:
+            return self._as_reduce(x.type).onnx(graph, x, lengths)
         y = onnx_channels_first(graph, x, lambda y: graph.node(self.onnx_type, y))
         return y if self.keep else graph.node("Flatten", y, axis=1)
 

@@ -11,6 +11,7 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
     TensorType,
     TorchWriter,
     affine,
@@ -62,6 +63,11 @@ class Upsample(Op, op="upsample"):
     scale: Sizes | None = None  # 2, unless `size` is given
     size: Sizes | None = None
     mode: Literal["nearest", "linear"] = "nearest"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if self.mode == "nearest" and self.size is None:
+            return Ragged()
+        return super().ragged(index, value, axis)
 
     def _factors(self, x: TensorType) -> tuple[int, ...]:
         if self.size is None:
@@ -129,6 +135,11 @@ class Pad(Op, op="pad"):
     amount: Amount | tuple[Amount | tuple[Amount, Amount], ...]
     mode: Literal["constant", "reflect", "replicate"] = "constant"
     value: Real = 0.0
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if not self._pads(value)[spatial_axes(value).index(axis)][1]:
+            return Ragged()
+        return Ragged(self.value) if self.mode == "constant" else super().ragged(index, value, axis)
 
     def _pads(self, x: TensorType) -> list[tuple[int, int]]:
         return [n if isinstance(n, tuple) else (n, n) for n in per_axis("amount", self.amount, x)]

@@ -16,6 +16,8 @@ from netc.ir import (
     OnnxWriter,
     Op,
     Operand,
+    Ragged,
+    Reach,
     TensorType,
     TorchWriter,
     affine,
@@ -25,7 +27,14 @@ from netc.ir import (
     show,
 )
 
+from ._ragged import OWN_PLACES
 from ._windows import onnx_move
+
+PUT_BACK = '''
+def put_back(x: Tensor, real: Tensor) -> Tensor:
+    """From the rows' own places, one after another, to padded rows."""
+    return x.new_zeros(*real.shape, *x.shape[1:]).index_put((real,), x)
+'''
 
 
 def _total(x: TensorType) -> int:
@@ -90,6 +99,7 @@ class Transpose(Op, op="transpose"):
     """The axes in another order, given by name or number."""
 
     main = "order"
+    mixes = "nothing"
     examples = (({"order": ["H", "W", "C"]}, [2, 3, 4]), ({"order": [1, 0]}, ["T", 3]))
 
     order: tuple[Axis, ...]
@@ -126,6 +136,12 @@ class Slice(Op, op="slice"):
     start: Annotated[int, Field(gt=-(2**31), lt=2**31)] = 0
     stop: Annotated[int, Field(gt=-(2**31), lt=2**31)] | None = None
     step: Count = 1
+
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        return "any" if axis == value.axis(self.axis) else "own"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged()  # it can only trim a free axis, and each row's length follows
 
     def infer(self, x: TensorType) -> TensorType:
         axis = x.axis(self.axis)
@@ -165,6 +181,9 @@ class Split(Op, op="split"):
         count = self.parts if isinstance(self.parts, int) else len(self.parts)
         return tuple(map(str, range(count)))
 
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        return "any" if axis == value.axis(self.axis) else "own"
+
     def _sizes(self, x: TensorType) -> list[int]:
         size, parts = x.fixed(x.axis(self.axis)), self.parts
         sizes = [size // parts] * parts if isinstance(parts, int) else list(parts)
@@ -185,10 +204,22 @@ class Split(Op, op="split"):
         return graph.nodes(len(sizes), "Split", x, graph.ints(sizes), axis=axis)
 
 
+def _axis_first(x: Operand, axis: int) -> str:
+    return f"{x}.movedim({axis + 1}, 1)" if axis else x.text
+
+
 class Fold(Op, op="fold", hidden=True):
-    """The start of a `map`: moves an axis into the batch."""
+    """The start of a `map`: moves an axis into the batch. PyTorch leaves the padding out."""
+
+    mixes = "nothing"
 
     axis: Axis
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if axis != value.axis(self.axis):
+            message = f"`map` cannot keep the ragged axis {value.axes[axis]} inside"
+            raise Invalid("ragged", message, "map along that axis instead")
+        return Ragged(lengths=True)
 
     def reads_raw(self, index: int, value: TensorType) -> bool:
         return value.dtype == "uint8" and value.axis(self.axis) < value.channel_axis
@@ -201,11 +232,14 @@ class Fold(Op, op="fold", hidden=True):
             )
         return replace(x.without(axis), folded=(*x.folded, (x.axes[axis], x.shape[axis])))
 
-    def torch(self, code: TorchWriter, x: Operand) -> str:
-        dim = x.type.axis(self.axis) + 1
-        return f"{x}{f'.movedim({dim}, 1)' * (dim > 1)}.flatten(0, 1)"
+    def torch(self, code: TorchWriter, x: Operand, lengths: Operand | None = None) -> str:
+        moved = _axis_first(x, x.type.axis(self.axis))
+        if lengths is None:
+            return f"{moved}.flatten(0, 1)"
+        code.require(OWN_PLACES)
+        return f"{moved}[own_places({moved}, {lengths})]"
 
-    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+    def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
         y = onnx_move(graph, x.text, x.type.rank + 1, x.type.axis(self.axis) + 1, 1)
         sizes = graph.sizes([-1], *((y, axis) for axis in range(2, x.type.rank + 1)))
         return graph.node("Reshape", y, sizes, allowzero=0)
@@ -216,6 +250,12 @@ class Unfold(Op, op="unfold", hidden=True):
 
     arity = (2, 2)  # the result so far, and what was folded, for its sizes
 
+    def reach(self, index: int, value: TensorType, axis: int) -> Reach:
+        return "size" if index else "own"
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(lengths=index == 1)
+
     def reads_raw(self, index: int, value: TensorType) -> bool:
         return index == 1
 
@@ -225,9 +265,17 @@ class Unfold(Op, op="unfold", hidden=True):
             raise Invalid("bad-axis", f"the layers of this `map` make another axis named {name}")
         return replace(x, shape=(size, *x.shape), axes=(name, *x.axes), folded=x.folded[:-1])
 
-    def torch(self, code: TorchWriter, x: Operand, whole: Operand) -> str:
-        return f"{x}.unflatten(0, (len({whole}), -1))"
+    def torch(
+        self, code: TorchWriter, x: Operand, whole: Operand, lengths: Operand | None = None
+    ) -> str:
+        if lengths is None:
+            return f"{x}.unflatten(0, (len({whole}), -1))"
+        code.require(PUT_BACK)
+        moved = _axis_first(whole, next(iter(whole.type.ragged)))
+        return f"put_back({x}, own_places({moved}, {lengths}))"
 
-    def onnx(self, graph: OnnxWriter, x: Operand, whole: Operand) -> str:
+    def onnx(
+        self, graph: OnnxWriter, x: Operand, whole: Operand, lengths: Operand | None = None
+    ) -> str:
         rest = ((x.text, axis) for axis in range(1, x.type.rank + 1))
         return graph.node("Reshape", x, graph.sizes((whole.text, 0), [-1], *rest), allowzero=0)

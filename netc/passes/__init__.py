@@ -1,9 +1,21 @@
 """Plain functions over graphs."""
 
-from .analysis import free_minimums, function_hash, multiply_adds, parameter_count, weights_of
+from .analysis import (
+    free_maximums,
+    free_minimums,
+    function_hash,
+    multiply_adds,
+    parameter_count,
+    weights_of,
+)
+from .causality import Leak, dependents, find_leak
 from .inline import inline
 
 __all__ = [
+    "Leak",
+    "dependents",
+    "find_leak",
+    "free_maximums",
     "free_minimums",
     "function_hash",
     "inline",

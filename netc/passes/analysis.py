@@ -36,6 +36,17 @@ def free_minimums(flat: Graph) -> dict[str, int]:
     return least
 
 
+def free_maximums(flat: Graph) -> dict[str, int]:
+    """For each free axis that some layer limits, the largest size that all of them take."""
+    most: dict[str, int] = {}
+    for node in flat.nodes:
+        limit = node.op.longest(*(v.type for v in node.inputs)) if isinstance(node.op, Op) else None
+        if limit and isinstance(size := node.inputs[0].type.shape[0], Free):
+            fits = bisect.bisect_right(range(2**31), limit, key=size.at) - 1
+            most[size.root] = min(most.get(size.root, fits), fits)
+    return most
+
+
 def function_hash(flat: Graph) -> str:
     """A hash of what the weights take part in computing at inference.
 
@@ -53,7 +64,8 @@ def function_hash(flat: Graph) -> str:
         if node.op.inert:
             known[node.outputs[0]] = known[node.inputs[0]]
             continue
-        options = node.op.model_dump(mode="json", exclude_defaults=True, exclude={"momentum"})
+        unhashed = set(node.op.unhashed)
+        options = node.op.model_dump(mode="json", exclude_defaults=True, exclude=unhashed)
         weights = {join(node.module, name): w.tied_to for name, w in node.weights.items()}
         inputs = [(known[value], value.type.towers) for value in node.inputs]
         for port, value in enumerate(node.outputs):

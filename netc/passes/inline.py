@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from netc.ir import Call, Graph, Node, Value
 from netc.ir.graph import join
+from netc.ir.types import matched_roots
 from netc.ops.activations import Identity
 
 
@@ -13,9 +14,10 @@ def inline(graph: Graph) -> Graph:
 
     def visit(inner: Graph, given: list[Value], layer: str, module: str, new: bool) -> list[Value]:
         values = dict(zip(inner.inputs, given, strict=True))
+        roots = matched_roots((own.type, outer.type) for own, outer in values.items())
         for own, outer in values.items():  # another spec's layers see their input as it declares it
             if (own.type.axes, own.type.towers) != (outer.type.axes, outer.type.towers):
-                values[own] = Value("", own.type)
+                values[own] = Value("", own.type.renamed(roots))
                 nodes.append(Node(Identity(), (outer,), (values[own],), layer))
         for node in inner.nodes:
             inputs = [values[value] for value in node.inputs]
@@ -25,7 +27,10 @@ def inline(graph: Graph) -> Graph:
                     node.op.graph, inputs, path, join(module, node.module), new or node.new
                 )
             else:
-                outputs = [Value(v.name and join(layer, v.name), v.type) for v in node.outputs]
+                outputs = [
+                    Value(v.name and join(layer, v.name), v.type.renamed(roots))
+                    for v in node.outputs
+                ]
                 weights = {
                     name: replace(w, tied_to=join(module, w.tied_to)) if w.tied_to else w
                     for name, w in node.weights.items()

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from netc.diagnostics import error
 from netc.ir import CHANNELS, Call, Graph, Node, TensorType, Value
 from netc.ir.dims import TracedInt, substitute, traced, untraced
+from netc.ir.types import matched_roots
 
 from .bindings import Bindings, check_words, is_expression
 from .document import Item
@@ -26,6 +27,15 @@ def _retyped(found: TensorType, size: Any) -> TensorType:
     return replace(found, shape=tuple(map(size, found.shape, found.axes)))
 
 
+def _named_inputs(graph: Graph) -> list[Value]:
+    return [value for value in graph.inputs if not value.type.lengths_of]
+
+
+def _roots(graph: Graph, given: Sequence[Value]) -> dict[str, str]:
+    pairs = zip(_named_inputs(graph), given, strict=True)
+    return matched_roots((own.type, value.type) for own, value in pairs)
+
+
 def _add_call(body: Body, use: Use, call: Call, inputs: Sequence[Value], module: str) -> Results:
     def outer(size: Any, axis: str) -> Any:
         if not isinstance(size, TracedInt):
@@ -37,13 +47,12 @@ def _add_call(body: Body, use: Use, call: Call, inputs: Sequence[Value], module:
         raise error(
             "bad-axis", "some inputs are inside a `map`, and some are outside it", use.place.at
         )
-    types = [
-        replace(_retyped(v.type, outer), folded=inputs[0].type.folded) for v in call.graph.outputs
-    ]
-    outputs = tuple(Value("", found) for found in types)
-    body.scope.add(
-        Node(call, tuple(inputs), outputs, use.place.layer, module, position=use.place.at)
-    )
+    roots, named = _roots(call.graph, inputs), iter(inputs)
+    types = [_retyped(value.type, outer).renamed(roots) for value in call.graph.outputs]
+    outputs = tuple(Value("", replace(found, folded=inputs[0].type.folded)) for found in types)
+    sizes = (value.type.renamed(roots).lengths_of for value in call.graph.inputs)
+    given = tuple(body.scope.root_lengths(size.root) if size else next(named) for size in sizes)
+    body.scope.add(Node(call, given, outputs, use.place.layer, module, position=use.place.at))
     names = [value.name.replace(".", "_") for value in call.graph.outputs]
     return dict(zip(names, outputs, strict=True))
 
@@ -121,8 +130,9 @@ class Block:
             self._size = body.context.size - before
         if inputs is None:
             raise Poisoned
-        for own, given in zip(self._shared.graph.inputs, inputs, strict=True):
-            if _form(own.type) != _form(given.type):
+        roots = _roots(self._shared.graph, inputs)
+        for own, given in zip(_named_inputs(self._shared.graph), inputs, strict=True):
+            if _form(own.type.renamed(roots)) != _form(given.type):
                 label = f"{given.name} is {given.type}, and the first call took {own.type}"
                 message = (
                     f"every call of the module `{self.name}` needs inputs of one shape and kind"
@@ -221,18 +231,18 @@ class WholeNetwork:
     size: int  # as `Context` counts it
 
     def callee(self) -> Callee:
-        names = [value.name for value in self.graph.inputs]
+        names = [value.name for value in _named_inputs(self.graph)]
         return Callee((), self.use, inputs=names, refuses=("tie", "init"))
 
     def use(self, body: Body, use: Use) -> Results:
         check_keys(use.options, f"`{self.name}`", LAYER_KEYS)
         _only_from_the_top(self.name, body, use)
         body.context.grow(self.size, use.place.at)
-        names = [value.name for value in self.graph.inputs]
-        inputs = use.inputs()
-        _check_count(self.name, names, inputs, use)
-        for own, given in zip(self.graph.inputs, inputs, strict=True):
-            self._check(own, given, use)
+        wanted, inputs = _named_inputs(self.graph), use.inputs()
+        _check_count(self.name, [value.name for value in wanted], inputs, use)
+        roots = _roots(self.graph, inputs)
+        for own, given in zip(wanted, inputs, strict=True):
+            self._check(replace(own, type=own.type.renamed(roots)), given, use)
         module = self.name if self.kind == "module" else ""
         results = _add_call(body, use, Call(self.kind, self.graph), inputs, module)
         named = tuple(

@@ -19,6 +19,7 @@ from .document import Item
 from .elaboration import FAILED, Body
 from .entries import Draft, EntryReader, predictions
 from .fitting import Fit, with_data_sizes
+from .generation import sees_earlier_places
 from .inputs import Declared, read_data
 from .layer_syntax import check_class_name, check_name
 from .loading import load
@@ -158,9 +159,10 @@ class Compiler:
             raise Poisoned
         graph = self.scope.graph(self._name(), outputs)
         fields = interface.records(self.inputs, [v.name for v in graph.slice(outputs).inputs])
+        if self.scope.lengths:
+            fields = interface.with_lengths(fields, inline(graph))
         entries = tuple(
-            Entry(draft.name, draft.graph, {**fields, **draft.records}, draft.predicts)
-            for draft in drafts
+            Entry(d.name, d.graph, {**fields, **d.records}, d.predicts, d.decoding) for d in drafts
         )
         if not is_module:
             self._warn_of_unused(graph, entries, stages)
@@ -209,11 +211,13 @@ class Compiler:
         return body, outputs if whole else []
 
     def _read_predictions(self, body: Body) -> None:
-        inputs = {value.name: value for value in self.scope.inputs}
+        inputs = {v.name: v for v in self.scope.inputs if not v.type.lengths_of}
         for name, item in body.predicts.items():
             with self.report.collecting():
                 self.scope.type_of(item.text("`predicts`"))  # an input that failed needs no more
-                self.readings.declare(self.scope.read(name, item.at), item, inputs)
+                scores = self.scope.read(name, item.at)
+                if (target := self.readings.declare(scores, item, inputs)).type.is_text:
+                    sees_earlier_places(self.scope, scores, target, item.at)
 
     def _stages(self, flat: Graph | None) -> list[Stage]:
         stages = []

@@ -189,7 +189,7 @@ class Body:
             if above == FAILED:
                 raise Poisoned
             if above is None:
-                hint = nearest("", [value.name for value in self.scope.inputs])
+                hint = nearest("", [v.name for v in self.scope.inputs if not v.type.lengths_of])
                 message = "there are several inputs, so this first layer needs `from`"
                 raise error("bad-inputs", message, layer.at, hint=hint)
             return [self.scope.read(above, layer.at)]
@@ -243,21 +243,19 @@ class Body:
         return starts, ops
 
     def _add(self, ops: list[Op], results: Results, place: Place) -> Results:
-        if ops and len(results) > 1:
+        if ops and len(results) > 1 and "" not in results:
             raise error("bad-option", "`act` and `dropout` need a layer with one result", place.at)
+        port = next(iter(results))
         for op in ops:
-            (value,) = self.scope.apply(op, [*results.values()], self.scope.helper(place, op))
-            results = {"": value}
+            (value,) = self.scope.apply(op, [results[port]], self.scope.helper(place, op))
+            results = {**results, port: value}
         return results
 
     def _name_results(self, name: str, results: Results) -> None:
-        """Give the last node's outputs the layer's name."""
-        node = self.scope.nodes[-1]
         names = {
             value: join(name, port if len(results) > 1 else "") for port, value in results.items()
         }
-        outputs = tuple(Value(names.get(value, ""), value.type) for value in node.outputs)
-        self.scope.rewrite(len(self.scope.nodes) - 1, outputs=outputs)
+        outputs = self.scope.rename(names)
         self.scope.values.update({value.name: value for value in outputs} | {name: outputs[0]})
 
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from netc.diagnostics import error
 from netc.ir import Free, Graph, Value
-from netc.ir.network import Record
+from netc.ir.network import Decoding, Record
 from netc.passes import inline, weights_of
 
 from .bindings import Bindings
 from .callees import read_outputs
 from .document import Item
 from .elaboration import FAILED, Body
+from .generation import read_generation
 from .inputs import Declared
-from .interface import add_inputs, declare_inputs
+from .interface import add_inputs, declare_inputs, with_lengths
 from .layer_syntax import check_name
 from .outputs import Readings
 from .report import Poisoned, check_keys
@@ -28,6 +29,7 @@ class Draft:
     graph: Graph
     records: Mapping[str, Record]  # of the inputs that the network itself does not have so
     predicts: Mapping[str, str]
+    decoding: Decoding | None = None
 
 
 def predictions(readings: Readings, outputs: Sequence[Value]) -> dict[str, str]:
@@ -36,7 +38,7 @@ def predictions(readings: Readings, outputs: Sequence[Value]) -> dict[str, str]:
 
 def _can_enter(value: Value) -> bool:
     found = value.type
-    derived = any(isinstance(size, Free) and size.steps for size in found.shape)
+    derived = any(isinstance(size, Free) and (size.steps or size.ragged) for size in found.shape)
     return not (derived or found.folded or found.pending) and found.dtype == "float32"
 
 
@@ -62,11 +64,14 @@ class EntryReader:
         if name.lower() == "model" and not is_first:
             message = "only the first entry can be named `model`, since its file is model.onnx"
             raise error("bad-name", message, at)
-        own_layers = item.get("layers")
-        keys = ["outputs", "layers", "inputs" if own_layers else "from"]
-        check_keys(item, f"the entry `{name}`", keys)
         if item.key_at and (self.main.scope.is_taken(name) or name in self.main.context.callees):
             raise error("duplicate-name", f"an entry and a layer are both named `{name}`", at)
+        if item.get("generate"):
+            graph, decoding = read_generation(name, self.main.bindings.bind(item), self.readings)
+            return Draft(name, graph, {}, predictions(self.readings, graph.outputs), decoding)
+        own_layers = item.get("layers")
+        keys = ["outputs", "layers", "inputs" if own_layers else "from", "generate"]
+        check_keys(item, f"the entry `{name}`", keys)
         return self._with_layers(name, item, own_layers) if own_layers else self._part(name, item)
 
     def _part(self, name: str, item: Item) -> Draft:
@@ -115,6 +120,7 @@ class EntryReader:
         readings, inputs = Readings(scope), {value.name: value for value in scope.inputs}
         for layer, target in body.predicts.items():
             readings.declare(scope.read(layer, target.at), target, inputs)
+        outputs = [readings.unpadded(value, item.at) for value in outputs]
         graph = scope.graph(name, outputs).slice(outputs)
         known = weights_of(inline(main.scope.graph("", ())))
         if strays := [key for key in weights_of(inline(graph)) if key not in known]:
@@ -123,4 +129,5 @@ class EntryReader:
             raise error("bad-layer", message, item.key_at, hint=hint)
         self._claim_attributes(graph)
         records = {key: found.record for key, found in declared.items() if found}
-        return Draft(name, graph, records, predictions(readings, outputs))
+        limited = with_lengths(records, inline(graph))
+        return Draft(name, graph, limited, predictions(readings, outputs))

@@ -45,7 +45,7 @@ def with_data_sizes(
         if key := open_keys.get(name := record["name"]):
             written = items[name].get(key)
             at, param = (written or items[name]).at, bare_param(written, params)
-            value = Item.of(record["count" if key == "classes" else key], at)
+            value = Item.of(record[{"classes": "count", "vocab": "size"}.get(key, key)], at)
             keys = ("params", param) if param else ("inputs", name, key)
             document = assign(document, keys, value)
     return document
@@ -65,7 +65,9 @@ def with_trained_inputs(document: Item, weights: Item) -> Item:
             continue
         record, item = field.to_json(), inputs[field.name]
         item.mapping(f"the input `{field.name}`")
-        fitted = {"vocabulary": record.get("vocabulary"), "bind": record["bind"]}
+        fitted = {key: record.get(key) for key in ("vocabulary", "segmenter", "bind")}
+        if (vocab := item.get("vocab")) and vocab.value == "auto":
+            fitted["vocab"] = record.get("size")
         if labels := record.get("labels"):
             fitted["classes"] = [*labels, *(f"#{i}" for i in range(len(labels), record["count"]))]
         if (param := bare_param(item.get("classes"), document.section("params"))) and labels:

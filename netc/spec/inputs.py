@@ -20,6 +20,7 @@ from .train_schema import Positive, Share
 
 ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")  # as in netc_runtime, which imports NumPy
+_FEWEST_SUBWORDS = 300  # the special tokens, one for each byte, and some letters
 AxisName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 
@@ -118,6 +119,7 @@ class TensorInput(Input):
     ) = "auto"
     axes: tuple[AxisName, ...] | None = None
     scale: Literal["standard"] | None = None
+    ragged: bool = False  # each row has its own size on the first axis
 
     def tensor_type(self) -> TensorType:
         written = (ASSUMED_SIZE,) if self.shape == "auto" else self.shape
@@ -133,6 +135,11 @@ class TensorInput(Input):
             raise Invalid(
                 "bad-axis", "`N` is the batch axis, which is never written", "leave it out"
             )
+        if self.ragged:
+            if not isinstance(shape[0], Free) or any(isinstance(n, Free) for n in shape[1:]):
+                message = "`ragged` needs a shape whose first axis alone is free, as in [T, 8]"
+                raise Invalid("free-axis", message)
+            shape = (replace(shape[0], ragged=True), *shape[1:])
         result = TensorType(shape, axes)
         if self.scale:
             result.fixed(result.channel_axis)
@@ -141,14 +148,20 @@ class TensorInput(Input):
     def record(self) -> dict[str, Any]:
         axis = self.tensor_type().channel_axis if self.scale else None
         shape = None if self.shape == "auto" else self.shape
-        return {"kind": "tensor", "shape": shape, "standardise": axis}
+        kind = "frames" if self.ragged else "tensor"
+        return {"kind": kind, "shape": shape, "standardise": axis}
 
 
 class TextInput(Input):
-    vocab: Annotated[int, Field(ge=5, le=2**31 - 1)]
-    tokens: Literal["word", "char"] = "word"
+    vocab: Annotated[int, Field(ge=5, le=2**31 - 1)] | Literal["auto"]
+    tokens: Literal["word", "space", "char", "subword"] = "word"
     lower: bool = True
     vocabulary: tuple[str, ...] | None = None
+    segmenter: str | None = None  # of subwords; with `vocabulary`, it comes from trained weights
+    min_count: Count | None = None
+    truncate: Count | None = None
+    window: Annotated[int, Field(ge=2, le=2**31 - 1)] | None = None
+    aligned: str | None = None  # the input that it has a token for each place of
 
     @field_validator("vocabulary")
     @classmethod
@@ -161,16 +174,26 @@ class TextInput(Input):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (count := len(self.vocabulary or ())) > self.vocab:
+        if self.vocab != "auto" and (count := len(self.vocabulary or ())) > self.vocab:
             raise ValueError(f"`vocab` must be at least {count}, with the special tokens")
+        if self.tokens == "subword":
+            if self.vocab == "auto" or self.vocab < _FEWEST_SUBWORDS:
+                raise ValueError(f"subwords need a `vocab` of {_FEWEST_SUBWORDS} or more")
+            if self.min_count or bool(self.vocabulary) != bool(self.segmenter):
+                raise ValueError("subwords are always fitted, without `vocabulary` or `min_count`")
         return self
 
+    def _size(self) -> int | None:
+        return (len(self.vocabulary or ()) or None) if self.vocab == "auto" else self.vocab
+
     def tensor_type(self) -> TensorType:
-        return TensorType((Free("T"),), ("T",), "int64", classes=self.vocab, labels=self.vocabulary)
+        classes = self._size() or len(SPECIAL_TOKENS) + ASSUMED_SIZE
+        shape = (Free("T", ragged=True),)
+        return TensorType(shape, ("T",), "int64", classes=classes, labels=self.vocabulary)
 
     def record(self) -> dict[str, Any]:
-        options = self.model_dump(include={"tokens", "lower", "vocabulary"})
-        return {"kind": "text", "size": self.vocab, **options}
+        options = self.model_dump(exclude={"bind", "vocab"})
+        return {"kind": "text", "size": self._size(), **options}
 
 
 KINDS: dict[str, type[Input]] = {
@@ -192,13 +215,20 @@ def open_key(record: Mapping[str, Any]) -> str | None:
     """The key of an input whose value the data must give."""
     if record.get("count", 0) is None:
         return "classes"
+    if record.get("size", 0) is None:
+        return "vocab"
     return "shape" if record.get("shape", ()) is None else None
 
 
 def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declared]) -> Declared:
     """`others` are the inputs that `like` can name."""
     what = f"the input `{name}`"
-    verbatim = ("bind", "vocabulary", *(["classes"] if _is_list(item.get("classes")) else []))
+    verbatim = (
+        "bind",
+        "vocabulary",
+        "segmenter",
+        *(["classes"] if _is_list(item.get("classes")) else []),
+    )
     given = item.mapping(what).items()
     item = item.updated({key: params.bind(inner) for key, inner in given if key not in verbatim})
     if like := item.get("like"):
@@ -213,7 +243,7 @@ def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declar
     except Invalid as failure:
         raise error(failure.code, failure.message, item.at, hint=failure.hint) from None
     if kind == "text":  # each text has a length of its own
-        found = replace(found, shape=(Free(f"{name}_tokens"),))
+        found = replace(found, shape=(Free(f"{name}_tokens", ragged=True),))
     return Declared(item, found, {"name": name, **options.record(), "bind": options.bind})
 
 
@@ -225,6 +255,7 @@ class Split(Options):
     val: Share | None = None
     test: Share = 0.0
     seed: Amount = 0
+    by: str | None = None  # rows with one value in this column stay together
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -276,6 +307,7 @@ def read_data(item: Item, params: Bindings) -> tuple[dict[str, Any], dict[str, A
         "val": (0.0 if data.rows else 0.1) if split.val is None else split.val,
         "test": split.test,
         "seed": split.seed,
+        "by": split.by,
         "encoding": data.encoding,
         "decimal": data.decimal,
     }

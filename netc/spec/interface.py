@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from netc.diagnostics import error
+from netc.diagnostics import error, nearest
+from netc.ir import Free, Graph
 from netc.ir.network import Record
+from netc.ops.sequences import Shift
+from netc.passes import free_maximums, free_minimums
 
 from .bindings import Bindings
 from .document import Item
@@ -37,7 +41,24 @@ def declare_inputs(
             if errors and (like := item.get("like")) and like.written not in others:
                 raise Poisoned  # the module that it names has failed
             found[name] = declare(name, item, bindings, others)
+    for name, declared in dict(found).items():
+        if declared and (partner := declared.item.get("aligned")):
+            found[name] = None
+            with report.collecting():
+                found[name] = _aligned(declared, partner, found)
     return found
+
+
+def _aligned(text: Declared, partner: Item, inputs: Mapping[str, Declared | None]) -> Declared:
+    """The text on another input's ragged axis."""
+    name = partner.text("`aligned`")
+    if name in inputs and name != text.record["name"] and inputs[name] is None:
+        raise Poisoned
+    able = {n: d for n, d in inputs.items() if d and d.type.ragged and not d.item.get("aligned")}
+    if name not in able:
+        message = "`aligned` names another text or ragged tensor, which is not itself aligned"
+        raise partner.wrong(message, nearest(name, able) if able else None, "unknown-name")
+    return replace(text, type=replace(text.type, shape=able[name].type.shape[:1]))
 
 
 def add_inputs(scope: Scope, holder: Item, inputs: Mapping[str, Declared | None]) -> None:
@@ -45,6 +66,12 @@ def add_inputs(scope: Scope, holder: Item, inputs: Mapping[str, Declared | None]
     for name, found in inputs.items():
         item = items.get(name) or (found.item if found else holder)
         scope.add_input(name, found.type if found else None, item.key_at or item.at)
+        size = found.type.ragged.get(0) if found and not found.item.get("aligned") else None
+        if size and size.root not in scope.lengths:
+            if (own := f"{name}_lengths") in inputs:
+                message = f"the name `{own}` is kept for the lengths of `{name}`"
+                raise error("duplicate-name", message, item.key_at or item.at)
+            scope.add_lengths(size.root, own)
 
 
 def check_bound_names(document: Item) -> None:
@@ -83,3 +110,17 @@ def records(inputs: Mapping[str, Declared], sources: Sequence[str]) -> dict[str,
             resize = image["resize"] and image["resize"] * mask_size // size
             record |= {"resize": resize, "fit_by": image["fit_by"]}
     return dict(found)
+
+
+def with_lengths(fields: Mapping[str, Record], flat: Graph) -> dict[str, Record]:
+    """With what the layers ask of each ragged input: its limits, and whether it ends in <eos>."""
+    least, most = free_minimums(flat), free_maximums(flat)
+    shifted = {node.inputs[0].type.shape[0] for node in flat.nodes if isinstance(node.op, Shift)}
+    found = dict(fields)
+    for value in flat.inputs:
+        if isinstance(size := value.type.ragged.get(0), Free) and value.name in found:
+            record = {"shortest": least[size.root], "longest": most.get(size.root)}
+            if value.type.is_text:
+                record["eos"] = size in shifted and not fields[value.name]["window"]
+            found[value.name] = {**fields[value.name], **record}
+    return found

@@ -93,6 +93,9 @@ class _Loader:
                 if section := document.get(key):
                     found = section.mapping(f"`{key}`").items()
                     changes[key] = section.updated({n: embed(item, params) for n, item in found})
+        for key in ("layers", "blocks", "modules", "defaults"):
+            if section := changes.get(key) or document.get(key):
+                changes[key] = _with_vector_files(section, params)
         if data := document.get("data"):
             changes["data"] = _with_locations(data, params)
         if not document.get("name"):
@@ -149,6 +152,18 @@ def _with_locations(data: Item, params: Bindings) -> Item:
         if templates or any(isinstance(item.value, str) for item in rows.walk()):  # may name files
             changes["folder"] = Item(os.path.abspath(rows.at.source.folder), rows.at)
     return data.updated(changes)
+
+
+def _with_vector_files(item: Item, params: Bindings) -> Item:
+    """The `vectors` of each `embed` below `item`, as absolute paths."""
+    if isinstance(item.value, list):
+        return replace(item, value=[_with_vector_files(inner, params) for inner in item.value])
+    if not isinstance(item.value, dict):
+        return item
+    if (embed := item.get("embed")) and (path := embed.get("vectors")):
+        located = None if params.bind(path).value is None else _locate(path, params, "`vectors`")
+        return item.updated({"embed": embed.updated({"vectors": located})})
+    return replace(item, value={k: _with_vector_files(v, params) for k, v in item.value.items()})
 
 
 def _with_class_names(item: Item, params: Bindings) -> Item:

@@ -15,6 +15,7 @@ from . import train_schema as schema
 from .bindings import Bindings
 from .document import Item
 from .formulas import Formula
+from .generation import sees_earlier_places
 from .layer_syntax import check_name
 from .outputs import Readings
 from .report import Poisoned, Report
@@ -47,9 +48,12 @@ class ObjectiveBuilder:
     ) -> None:
         self.readings, self.network, self.bindings = readings, readings.scope, bindings
         self.report, self.item, self.settings = report, item, settings
-        self.scope = _ObjectiveScope(values=self.network.values, network=self.network)
+        self.scope = _ObjectiveScope(
+            values=self.network.values, lengths=self.network.lengths, network=self.network
+        )
         self.from_batch = {value: value.name for value in self.network.inputs}
         self.pairs: list[tuple[Value, Value]] = []  # what the losses compare: (scores, input)
+        self.generated: set[Value] = set()  # the texts that are predicted from their own past
         self.weighted: dict[str, Value] = {}
 
     def build(self) -> Objective | None:
@@ -89,6 +93,8 @@ class ObjectiveBuilder:
             and target.type.dtype != "uint8"
         ):
             self.pairs.append((scores, target))
+            if target.type.is_text and sees_earlier_places(self.network, scores, target, at):
+                self.generated.add(target)
         if not isinstance(op, CrossEntropy | Bce):
             return op, inputs
         if "label_smoothing" not in op.model_fields_set:
@@ -167,7 +173,9 @@ class ObjectiveBuilder:
     def _metric_items(self, pairs: list[tuple[Value, Value]]) -> list[Item]:
         if metrics := self.item.get("metrics"):
             return metrics.several()
-        names = dict.fromkeys("top1" if target.type.classes else "mae" for _, target in pairs)
+        # Searching a whole vocabulary at each place would slow training by a tenth.
+        targets = [target for _, target in pairs if target not in self.generated]
+        names = dict.fromkeys("top1" if target.type.classes else "mae" for target in targets)
         return [Item(name, self.item.at) for name in names]
 
     def _metrics(self, item: Item, pairs: list[tuple[Value, Value]]) -> dict[str, Value]:
@@ -193,7 +201,7 @@ class ObjectiveBuilder:
             key = name if len(fitting) == 1 else f"{target.name}_{name}"
             if not on_classes:  # in the data's own units
                 self.readings.record(scores, target)
-                scores = self.readings.finished(scores, item.at)
+                scores = self.readings.unscaled(scores, item.at)
                 target = Value(target.name, replace(target.type, pending=None))
                 self.from_batch[target] = target.name
             op = Accuracy(k=int(top[1] or 1)) if top else named[name]

@@ -39,21 +39,36 @@ def find_op(layer: Layer, others: Iterable[str] = ()) -> type[Op]:
 @functools.cache
 def op_callee(kind: type[Op]) -> Callee:
     refuses = () if kind.initialisable else ("init",)
-    return Callee(
-        list(kind.model_fields), functools.partial(_use, kind), kind.main, refuses=refuses
-    )
+    keys = [*kind.model_fields, *kind.references]
+    return Callee(keys, functools.partial(_use, kind), kind.main, refuses=refuses)
+
+
+def _referenced(kind: type[Op], options: Item, scope: Scope) -> list[Value]:
+    """The further inputs that keys such as `memory` name. A layer's `state` is its ports."""
+    values = []
+    for key in kind.references:
+        for item in given.several() if (given := options.get(key)) else ():
+            value, ports = scope.read_item(item), getattr(kind, "states", ())
+            states = [found for p in ports if (found := scope.values.get(f"{value.name}.{p}"))]
+            values += states or [value]
+    return values
 
 
 def _use(kind: type[Op], body: "Body", use: Use) -> Results:
     options, tie, scope = use.options, use.common.get("tie"), body.scope
     inputs = None
     with body.collecting():  # without its inputs, its options are still checked
-        inputs = use.inputs()
+        inputs = [*use.inputs(), *_referenced(kind, options, scope)]
+    options = options.updated(dict.fromkeys(kind.references))
+    if "layer_dropout" in kind.model_fields and not options.get("layer_dropout"):
+        options = options.updated({"layer_dropout": use.common.get("dropout")})
     if issubclass(kind, Towered) and not options.get("towers"):
         options = options.updated({"towers": Item(body.context.towers, use.place.at)})
-    op = validate(kind, options, f"`{kind.op}`", LAYER_KEYS)
+    op = validate(kind, options, f"`{kind.op}`", [*kind.references, *LAYER_KEYS])
     if inputs is None:
         raise Poisoned
+    if kind.references and len(inputs) < kind.arity[0]:
+        raise error("missing-key", f"`{kind.op}` needs `{kind.references[0]}`", use.place.at)
     if tie:
         return _tied(op, inputs, tie, scope, use)
     outputs = scope.apply(op, inputs, use.place, starts=use.starts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from netc.diagnostics import Position, error, nearest
 from netc.ir import CHANNELS, Op, Value
+from netc.ops._ragged import FillPadding
 from netc.ops.activations import Identity, LogSoftmax, Sigmoid, Softmax
 from netc.ops.encoding import Standardise
 
@@ -16,6 +17,7 @@ class Readings:
     scope: Scope
     targets: dict[Value, Value] = field(default_factory=dict)  # from scores to the input
     _unscaled: dict[Value, Value] = field(default_factory=dict)
+    _unpadded: dict[Value, Value] = field(default_factory=dict)
 
     def scores(self, value: Value) -> Value:
         """The value before any softmax or sigmoid at the end."""
@@ -33,8 +35,8 @@ class Readings:
 
     def predictions(self) -> list[tuple[Value, Value]]:
         """Each (scores, input), in the units that the network learns in."""
-        unscaled = set(self._unscaled.values())
-        return [pair for pair in self.targets.items() if pair[0] not in unscaled]
+        finished = {*self._unscaled.values(), *self._unpadded.values()}
+        return [pair for pair in self.targets.items() if pair[0] not in finished]
 
     def record(self, value: Value, target: Value) -> None:
         self.targets.setdefault(self.scores(value) if target.type.classes else value, target)
@@ -46,15 +48,16 @@ class Readings:
             raise item.wrong(f"there is no input `{name}`", nearest(name, inputs), "unknown-name")
         target, found = inputs[name], value.type
         wanted = target.type
-        if wanted.dtype == "uint8" or (wanted.classes and wanted.pending is None):
-            raise item.wrong(
-                "`predicts` names an input of type `class` or `tensor`", code="bad-type"
-            )
+        if wanted.dtype == "uint8":
+            message = "`predicts` names an input of type `class`, `text` or `tensor`"
+            raise item.wrong(message, code="bad-type")
         label, hint = f"{value.name} is {found}, {name} is {wanted}", None
         fits = found.shape == wanted.shape
         if wanted.classes:
             label = f"{value.name} is {found}, {name} has {wanted.classes} classes"
             hint = f"give the last layer `${name}.classes` units or filters"
+            if wanted.is_text:
+                hint = f"it needs `${name}.vocab` units at each place, after `shift` or `aligned`"
             units = (wanted.classes, 1) if wanted.classes == 2 else (wanted.classes,)
             fits = CHANNELS in found.axes and found.shape[found.channel_axis] in units
             fits = fits and found.without(found.channel_axis).shape == wanted.shape
@@ -70,7 +73,22 @@ class Readings:
         return target
 
     def finished(self, value: Value, at: Position) -> Value:
-        """The value as an output: in the data's own units, if it predicts a standardised input."""
+        """The value as an output."""
+        return self.unpadded(self.unscaled(value, at), at)
+
+    def unpadded(self, value: Value, at: Position) -> Value:
+        """With zeros after each row's end."""
+        if value.type.ragged and value not in self._unpadded:
+            result, place = value, Place(value.name.partition(".")[0], at)
+            for axis in value.type.ragged:
+                (result,) = self.scope.apply(FillPadding(axis=axis), [result], place, [value.name])
+            self._unpadded[value] = result
+            if target := self.target(value):
+                self.targets[result] = target
+        return self._unpadded.get(value, value)
+
+    def unscaled(self, value: Value, at: Position) -> Value:
+        """In the data's own units, if it predicts a standardised input."""
         target = self.target(value)
         if target is None or not isinstance(target.type.pending, Standardise):
             return value

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netc.diagnostics import Position, error, nearest
-from netc.ir import CHANNELS, Call, Graph, Invalid, Node, Op, TensorType, Value
+from netc.ir import CHANNELS, Call, Free, Graph, Invalid, Node, Op, TensorType, Value
 from netc.ir.graph import join
+from netc.ir.types import lengths_type
+from netc.ops._ragged import FillPadding, Lengths
 from netc.ops.convolution import Conv
 from netc.ops.pooling import Pool
 
@@ -43,6 +45,7 @@ class Scope:
     counts: Counter[str] = field(default_factory=Counter)  # of each op, for the unnamed layers
     upcoming: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # the layer being read, and maps around it
+    lengths: dict[str, Value] = field(default_factory=dict)  # inputs, by their ragged axes' roots
     _prepared: dict[Value, Value] = field(default_factory=dict)
     _helpers: Counter[str] = field(default_factory=Counter)
     _owners: dict[str, Node] = field(default_factory=dict)
@@ -69,6 +72,41 @@ class Scope:
         if found is not None:
             self.inputs.append(Value(name, found))
             self.values[name] = self.inputs[-1]
+
+    def add_lengths(self, root: str, name: str) -> Value:
+        """The input that gives the rows' lengths along a ragged axis. No layer can name it."""
+        if root not in self.lengths:
+            self.lengths[root] = Value(name, lengths_type(Free(root, ragged=True)))
+            self.inputs.append(self.lengths[root])
+        return self.lengths[root]
+
+    def root_lengths(self, root: str) -> Value:
+        """A block takes lengths only if one of its layers asks for them."""
+        if root in self.lengths:
+            return self.lengths[root]
+        ragged = [value for value in self.inputs if value.type.ragged]
+        owner = next(v for v in ragged if any(n.root == root for n in v.type.ragged.values()))
+        return self.add_lengths(root, f"{owner.name}_lengths" if ragged[1:] else "lengths")
+
+    def _lengths(self, size: Free, place: Place) -> Value:
+        root = self.root_lengths(size.root)
+        if not size.steps:
+            return root
+        op = Lengths(steps=size.steps)
+        result = Value("", op.infer(root.type))
+        return self.add(Node(op, (root,), (result,), place.layer, position=place.at))[0]
+
+    def _without_padding(self, op: Op, given: Sequence[Value], place: Place) -> list[Value]:
+        """The inputs as the op needs them to ignore the padding, and then any lengths."""
+        inputs, sizes = list(given), []
+        for index, value in enumerate(given):
+            for axis, size in value.type.ragged.items():
+                needs = op.ragged(index, value.type, axis)
+                sizes += [size] * needs.lengths
+                if needs.fill is not None:
+                    fill = FillPadding(axis=axis, fill=needs.fill)
+                    (inputs[index],) = self.apply(fill, [inputs[index]], replace(place, module=""))
+        return [*inputs, *(self._lengths(size, place) for size in dict.fromkeys(sizes))]
 
     def read(self, name: str, at: Position) -> Value:
         layer = name.partition(".")[0]
@@ -108,7 +146,9 @@ class Scope:
         """An input as numbers to compute with: scaled pixels, standardised columns or one-hot."""
         if value.type.pending is None and value.type.dtype != "float32":
             message = f"`{value.name}` is text, and this layer needs numbers"
-            raise error("bad-type", message, at, hint="put `counts` before it")
+            raise error(
+                "bad-type", message, at, hint="put `embed`, `one_hot` or `counts` before it"
+            )
         if value.type.pending is not None and value not in self._prepared:
             name = f"{value.name or 'mapped'}_scale".replace(".", "_")
             if self.is_taken(name) and value.type.dtype == "float32":
@@ -150,6 +190,7 @@ class Scope:
             raise error(
                 "bad-inputs", f"`{op.op}` takes {wanted}, not {len(given)}", place.at, hint=hint
             )
+        op = op.given(len(given))
         try:
             inputs = [
                 value if op.reads_raw(index, value.type) else self.prepared(value, place.at)
@@ -165,6 +206,7 @@ class Scope:
                 message = "this needs a tensor of more than a million million values"
                 raise Invalid("too-wide", message)
             _check_axis_names(results)
+            inputs = self._without_padding(op, inputs, place)
         except Invalid as failure:
             label = ", ".join(f"{self.describe(v)} is {v.type}" for v in given if v.type.batched)
             advice = failure.hint or self._mismatch_hint(given, failure)
@@ -183,6 +225,20 @@ class Scope:
         del self.nodes[start:]
         for node in added:
             self.add(replace(node, **changes))
+
+    def rename(self, names: Mapping[Value, str]) -> list[Value]:
+        """Give new names to values that nothing reads yet."""
+        renamed = {value: Value(name, value.type) for value, name in names.items()}
+        makers = {self.producers[value] for value in names}
+        index = len(self.nodes)
+        while makers:
+            index -= 1
+            if (node := self.nodes[index]) in makers:
+                makers.remove(node)
+                outputs = tuple(renamed.get(value, value) for value in node.outputs)
+                self.nodes[index] = replace(node, outputs=outputs)
+                self.producers.update(dict.fromkeys(outputs, self.nodes[index]))
+        return list(renamed.values())
 
     def describe(self, value: Value) -> str:
         node = self.producers.get(value)

@@ -1,5 +1,6 @@
 """The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,31 @@ SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly 
 class Output:
     name: str
     predicts: str | None = None  # the field whose labels or units it is in
-    form: str = "numbers"  # numbers, logits or probabilities
+    form: str = "numbers"  # numbers, logits, probabilities, or generated
     class_axis: int = 0  # not counting the batch
+    # For each ragged axis: its number, the tensor of lengths, and steps `(length * a + b) // c`.
+    ragged: Sequence[tuple[int, str, Sequence[Sequence[int]]]] = ()
+
+
+@dataclass(frozen=True)
+class Generation:
+    """What a file that holds a decoder takes and gives, besides the network's other inputs."""
+
+    target: str
+    max_length: int
+    samples: bool
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.target}_prompt"
+
+    @property
+    def noise(self) -> str:
+        return f"{self.target}_noise"
+
+    @property
+    def score(self) -> str:
+        return f"{self.target}_score"
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,8 @@ class Contract:
     trained: bool
     holdout: Holdout | None = None
     minimum_sizes: dict[str, int] = field(default_factory=dict)  # of free axes
+    maximum_sizes: dict[str, int] = field(default_factory=dict)
+    generation: Generation | None = None
 
     def field_named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
@@ -36,6 +62,8 @@ class Contract:
 
 
 def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> Contract:
+    if rest.get("generation"):
+        rest["generation"] = Generation(**rest["generation"])
     contract = Contract(inputs=tuple(inputs), outputs=tuple(Output(**o) for o in outputs), **rest)
     used = {*inputs, *(output.predicts for output in contract.outputs if output.predicts)}
     if missing := used - {field.name for field in contract.fields}:

@@ -1,21 +1,26 @@
 """A loaded ONNX file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import PIL.Image
-from numpy.typing import NDArray
 
+from .checking import Signature
 from .contract import Contract, read_contract
-from .data import Arrays, Class, Error, Examples, Field, Mask, Picture, Table, Tensor, Text, listing
+from .data import Arrays, Error, Examples, Field, Mask, Picture, Table, Text, listing
 from .data.examples import Rows
-from .devices import dtype_of, first_line, open_session
+from .devices import first_line, open_session
 from .predictions import Predictions
+from .sampling import Sampling
+from .values import as_rows
 
 _BATCH_BYTES = 8 << 20  # of input: about 50 photographs, or thousands of table rows
+_BATCH_ROWS = 256
+_BATCH_PLACES = 8192  # of sequences, padding included
 
 
 class Model:
@@ -31,6 +36,10 @@ class Model:
         metadata = self.session.native.get_modelmeta().custom_metadata_map
         self._contract = read_contract(metadata, self.path)
 
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.session.native, self._contract)
+
     @property
     def contract(self) -> Contract:
         if self._contract is None:
@@ -45,131 +54,139 @@ class Model:
     def trained(self) -> bool:
         return self.contract.trained
 
+    @cached_property
+    def prompt(self) -> Field | None:
+        """The start of what a decoder generates, as an input."""
+        if (generation := self.contract.generation) is None:
+            return None
+        target = self.contract.field_named(generation.target)
+        assert isinstance(target, Text)
+        whole: dict[str, Any] = {"eos": False, "shortest": 0, "window": None, "truncate": None}
+        return replace(target, name=generation.prompt, bind=target.bind or target.name, **whole)
+
     @property
     def inputs(self) -> list[Field]:
-        return [self.contract.field_named(name) for name in self.contract.inputs]
+        """What each example gives. For a decoder with no other input, that is its prompt."""
+        fields = [self.contract.field_named(name) for name in self.contract.inputs]
+        return fields or ([self.prompt] if self.prompt else [])
 
-    def predict(self, *values: Any, **named: Any) -> Predictions:
+    def predict(self, /, *values: Any, **named: Any) -> Predictions:
         """Prepare and run examples: for each input, one value or a list of them.
 
         An image is a path, a Pillow image or a uint8 array; a class is its name; a tensor is an
         array or nested lists.
         """
-        given = dict(zip(self.contract.inputs, values, strict=False)) | named
-        if len(values) + len(named) != len(given) or given.keys() != set(self.contract.inputs):
-            raise Error("bad-input", f"the model takes {listing(self.contract.inputs)}, once each")
-        columns = {field.name: as_rows(field, given[field.name]) for field in self.inputs}
+        return self._predict(values, named, None, Sampling())
+
+    def generate(
+        self,
+        /,
+        *values: Any,
+        prompt: Any = None,
+        n: int = 1,
+        seed: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        max_length: int | None = None,
+        **named: Any,
+    ) -> Predictions:
+        """`predict`, with `n` results for each example, which all start with its `prompt`."""
+        options = {"temperature": temperature, "top_k": top_k, "max_length": max_length}
+        return self._predict(values, named, prompt, Sampling.of(n=n, seed=seed, **options))
+
+    def _predict(
+        self, values: Sequence[Any], named: Mapping[str, Any], prompt: Any, sampling: Sampling
+    ) -> Predictions:
+        fields = self.inputs
+        if self.prompt and not self.contract.inputs and not values and not named:
+            values, prompt = ["" if prompt is None else prompt], None
+        names = [field.name for field in fields]
+        given = dict(zip(names, values, strict=False)) | dict(named)
+        if len(values) + len(named) != len(given) or given.keys() != set(names):
+            raise Error("bad-input", f"the model takes {listing(names)}, once each")
+        columns = {field.name: as_rows(field, given[field.name]) for field in fields}
         sizes = {len(cells) for cells in columns.values()}
         if len(sizes) > 1 or 0 in sizes:
             counts = ", ".join(f"`{name}` has {len(cells)}" for name, cells in columns.items())
             message = f"the inputs need the same number of examples, one at least: {counts}"
             raise Error("bad-input", message)
-        examples = Examples(self.inputs, Table("the input", columns, named=False))
-        parts = [predictions for _, _, predictions in self.stream(examples)]
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return Predictions(joined, self.contract)
+        table = Table("the input", columns, named=False)
+        examples = self.examples(fields, table, sampling, prompt)
+        parts = [(rows, found) for rows, _, found in self.stream(examples, sampling=sampling)]
+        return Predictions.joined(parts)
 
-    def stream(
-        self, examples: Examples, skip: bool = False
-    ) -> Iterator[tuple[Rows, Arrays, Predictions]]:
-        """Run examples a batch at a time; with `skip`, past images that cannot be read."""
+    def examples(
+        self, fields: Sequence[Field], table: Table, sampling: Sampling, prompt: Any = None
+    ) -> Examples:
+        """A table's rows, each `sampling.n` times over, with a prompt for all or for each."""
+        sampling.check(self.contract)
+        if prompt is not None:
+            if self.prompt is None or not self.contract.inputs:
+                reason = "its input is its prompt" if self.prompt else "it does not generate"
+                raise Error("bad-option", f"this model takes no further prompt: {reason}")
+            cells = list(as_rows(self.prompt, prompt))
+            if len(cells) not in (1, len(table)):
+                message = f"there are {len(cells)} prompts for {len(table)} examples"
+                raise Error("bad-input", message)
+            fields = [*fields, replace(self.prompt, bind=None)]
+            column = {self.prompt.name: cells * (len(table) // len(cells))}
+            table = replace(table, columns={**table.columns, **column})
+        if sampling.n > 1:
+            table = table.select(np.arange(len(table)).repeat(sampling.n))
+        examples = Examples(fields, table)
+        generation = self.contract.generation
+        if generation and (prompts := examples.ragged.get(generation.prompt)):
+            most, row = sampling.max_length or generation.max_length, int(prompts.lengths.argmax())
+            if prompts.lengths[row] > most:
+                problem = (
+                    f"the prompt has {prompts.lengths[row]:,} tokens, and `max_length` is {most}"
+                )
+                hint = "`max_length` counts the prompt; --max-length raises it"
+                raise fields[-1].fault(table, row, problem, hint)
+        return examples
+
+    def batches(self, examples: Examples) -> list[Rows]:
+        """Groups of rows that are worth running together."""
         row_bytes = sum(array[0].nbytes for array in examples.arrays.values())
         row_bytes += sum(int(np.prod(f.shape)) for f in self.inputs if isinstance(f, Picture))
-        size = min(max(_BATCH_BYTES // max(row_bytes, 1), 1), 256)
-        for rows, arrays in examples.in_order(size, skip):
-            feed = {
-                f.name: arrays[f.name].astype(np.int64) if isinstance(f, Mask) else arrays[f.name]
-                for f in self.inputs
-            }
-            yield rows, arrays, Predictions(self.run(feed), self.contract)
+        size = min(max(_BATCH_BYTES // max(row_bytes, 1), 1), _BATCH_ROWS)
+        rows, groups = examples.by_length(examples.rows), []
+        while len(rows):
+            count = min(size, len(rows))
+            for found in examples.ragged.values():
+                places = np.maximum.accumulate(found.lengths[rows[:count]]) * np.arange(
+                    1, count + 1
+                )
+                count = max(int(np.searchsorted(places, _BATCH_PLACES, "right")), 1)
+            groups.append(rows[:count])
+            rows = rows[count:]
+        return groups
+
+    def stream(
+        self, examples: Examples, skip: bool = False, sampling: Sampling | None = None
+    ) -> Iterator[tuple[Rows, Arrays, Predictions]]:
+        """Run examples a batch at a time; with `skip`, past images that cannot be read.
+
+        Sequences come in the order of their lengths.
+        """
+        sampling = sampling or Sampling()
+        for rows, arrays in examples.batches(self.batches(examples), skip):
+            yield rows, arrays, self.run_batch(arrays | sampling.feed(self.contract, rows))
+
+    def run_batch(self, arrays: Arrays) -> Predictions:
+        """`run` on those of a batch's arrays that the graph takes."""
+        feed = {name: arrays[name] for name in self.signature.arguments if name in arrays}
+        feed |= {f.name: feed[f.name].astype(np.int64) for f in self.inputs if isinstance(f, Mask)}
+        return Predictions(self.run(feed), self.contract, feed)
 
     def run(self, arrays: Mapping[str, Any]) -> Arrays:
         """Run the graph on tensors that are already as it takes them."""
-        arguments = self.session.native.get_inputs()
-        if arrays.keys() != {argument.name for argument in arguments}:
-            wanted = listing(argument.name for argument in arguments)
-            raise Error("bad-input", f"the model takes {wanted}, not {listing(arrays)}")
-        sizes: dict[str, tuple[int, str]] = {}
-        feed = {a.name: self._checked(a, arrays[a.name], sizes) for a in arguments}
+        feed = self.signature.checked(arrays)
         try:
             return self.session.run(feed)
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
             message = f"{self.path} failed on the {self.device}: {first_line(error)}"
             raise Error("run-failed", message) from None
-
-    def _checked(
-        self, argument: Any, value: Any, sizes: dict[str, tuple[int, str]]
-    ) -> NDArray[Any]:
-        """`sizes` gathers each named axis's size, and the input that first gave it."""
-        name, dtype, shape = argument.name, dtype_of(argument), argument.shape
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            raise Error("bad-input", f"`{name}` has rows of unequal lengths") from None
-        pairs = list(zip(shape, array.shape, strict=False))
-        fits = array.ndim == len(shape) and all(a == b for a, b in pairs if isinstance(a, int))
-        if array.dtype != dtype or not fits:
-            wanted = f"{dtype} [{', '.join(map(str, shape))}]"
-            raise Error("bad-input", f"`{name}` is {wanted}, not {array.dtype} {list(array.shape)}")
-        if self._contract is None:
-            return array
-        for axis, size in pairs:
-            if size < (least := self._contract.minimum_sizes.get(axis, 1)):
-                message = f"axis {axis} of `{name}` has size {size}, and needs at least {least}"
-                raise Error("bad-input", message)
-            # Left to ONNX Runtime, a size of 1 would broadcast against any other.
-            first, owner = sizes.setdefault(axis, (size, name))
-            if isinstance(axis, str) and size != first:
-                message = f"axis {axis} has size {first} in `{owner}`, and {size} in `{name}`"
-                raise Error("bad-input", message)
-        _check_ids(self._contract.field_named(name), array)
-        return array
-
-
-def _check_ids(field: Field, array: NDArray[Any]) -> None:
-    """An id out of range wraps around on the CPU, and reads as zeros on CUDA."""
-    limit = None
-    if isinstance(field, Class | Mask):
-        limit = field.count
-    elif isinstance(field, Text):
-        limit = field.size
-    if limit and (wrong := array[(array < 0) | (array >= limit)]).size:
-        message = f"`{field.name}` has the id {wrong[0]}; ids run from 0 to {limit - 1}"
-        raise Error("bad-input", message)
-
-
-def as_rows(field: Field, value: Any) -> Any:
-    """A list or array of examples, given one example or several."""
-    if isinstance(value, str | os.PathLike | PIL.Image.Image) or np.isscalar(value):
-        return [value]
-    if hasattr(value, "__array__"):  # a data frame's items would be its column names
-        value = np.atleast_1d(np.asarray(value))
-    elif isinstance(value, Iterable) and not isinstance(value, Mapping | Set):
-        value = list(value)
-    else:
-        raise Error("bad-input", f"`{field.name}` cannot be read from a {type(value).__name__}")
-    if isinstance(field, Tensor):
-        return _tensor_rows(field, value)
-    if isinstance(field, Picture) and isinstance(value, np.ndarray):
-        if value.dtype.kind in "UO":  # of paths
-            return value.tolist()
-        has_channels = value.ndim == 3 and value.shape[2] in (1, 3, 4)
-        single = value.ndim <= 2 or (has_channels and not isinstance(field, Mask))
-        return value[None] if single else value
-    return value
-
-
-def _tensor_rows(field: Tensor, value: Any) -> Any:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        return value  # rows of unequal shapes, which the field names
-    if not array.size:
-        return []
-    if array.dtype.kind not in "fiub":
-        return array.tolist()
-    one_each = field.shape == (1,)  # a flat list is a number for each example
-    return array[None] if array.ndim <= len(field.shape or ()) and not one_each else array
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Model:

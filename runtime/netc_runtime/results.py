@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from . import data
-from .data import Error, Examples, Table, listing
+from .data import Error, Table, listing
 from .data.arrays import read_array
 from .data.images import find_images
 from .data.sources import TABLE_SUFFIXES
 from .data.splits import bind
-from .model import Model, as_rows
+from .model import Model
 from .predictions import Predictions
+from .sampling import Sampling
+from .values import as_rows
 from .writing import csv_text, mask_stem, write_mask
 
 
 @dataclass(frozen=True)
 class Result:
     source: dict[str, Any]  # the file's name, or the row's cells
-    outputs: dict[str, Any]  # by name: [{label, probability}, ...], numbers, or a mask's path
+    outputs: dict[str, Any]  # by name: [{label, probability}, ...], numbers, a text or a path
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Results:
     unreadable: list[str] = field(default_factory=list)
     from_files: bool = True  # each row is an image file or a text, rather than a table's row
     headings: dict[str, str] = field(default_factory=dict)  # each output's column
+    seed: int | None = None  # that the noise was drawn from, if there was any
 
     def csv(self) -> str:
         return csv_text([self._record(row) for row in self.rows])
@@ -40,7 +43,7 @@ class Results:
             heading = self.headings[name]
             if isinstance(value, str):
                 cells = {heading: value}
-            elif isinstance(value, list) and isinstance(value[0], dict):
+            elif isinstance(value, list) and value and isinstance(value[0], dict):
                 cells = {
                     heading: value[0]["label"],
                     f"{heading}_probability": f"{value[0]['probability']:.6g}",
@@ -76,6 +79,8 @@ def _tables(
             yield from replace(source, location=path).read().values()
         elif only and path.suffix.lower() == ".npy":
             yield Table(str(path), {only.name: as_rows(only, read_array(path))}, named=False)
+        elif isinstance(only, data.Text) and path.is_file():
+            yield from replace(source, location=path).read([replace(only, window=None)]).values()
         elif not isinstance(only, data.Image):
             raise Error("bad-input", f"{takes}, which {path} cannot give", hint)
         elif found := find_images(path) if path.is_dir() else [str(path)]:
@@ -102,8 +107,10 @@ def _readings(predictions: Predictions, mask_paths: Sequence[Path]) -> dict[str,
             readings[output.name] = [
                 write_mask(ids, Path(f"{path}{suffix}")) for ids, path in pairs
             ]
+        elif isinstance(target, data.Text):
+            readings[output.name] = predictions.texts(output.name)
         else:
-            readings[output.name] = predictions[output.name].tolist()
+            readings[output.name] = [row.tolist() for row in predictions.rows(output.name)]
     return readings
 
 
@@ -142,35 +149,43 @@ def predict_files(
     texts: Sequence[str],
     source: data.Source,
     output: Path | None,
+    sampling: Sampling | None = None,
+    prompt: str | None = None,
 ) -> Results:
     """`source` says how tables are read. Images that cannot be read are listed, not raised."""
+    if not paths and not texts and not model.contract.inputs:
+        texts, prompt = [prompt or ""], None
     if not paths and not texts:
-        raise Error("no-data", "there is nothing to run on", "give images, a folder or a CSV file")
-    masks = _draws_masks(model)
+        raise Error("no-data", "there is nothing to run on", "give images, a table or --text")
+    masks, sampling = _draws_masks(model), sampling or Sampling()
     _check_output(output, paths, any(masks))
     folder = output if any(masks) else None
     sheet = folder / "results.csv" if folder else output
     if folder and not all(masks):
         _check_output(sheet, paths, masks=False)
     results, stems = Results(headings=_headings(model)), set[str]()
+    if model.contract.generation and model.contract.generation.samples:
+        results.seed = sampling.seed
     for unbound in _tables(model, paths, texts, source):
         table, fields = bind(unbound, model.inputs, model.contract.fields)
+        examples = model.examples(fields, table, sampling, prompt)
         shown = {
-            name: cells
+            name: examples.table.columns[name]
             for name, cells in table.columns.items()
             if not isinstance(cells, np.ndarray) or cells.ndim == 1
         }
         results.from_files &= not table.named and bool(shown)
-        examples = Examples(fields, table)
+        table, found = examples.table, {}
         pictures = [field for field in fields if isinstance(field, data.Picture)]
         files = pictures[0].cells(table) if pictures else [None] * len(table)
-        for rows, _, predictions in model.stream(examples, skip=True):
+        for rows, _, predictions in model.stream(examples, True, sampling):
             targets = [folder / mask_stem(files[row], row, stems) for row in rows] if folder else []
             readings = _readings(predictions, targets)
             for index, row in enumerate(rows.tolist()):
                 cells = {name: _plain(column[row]) for name, column in shown.items()}
                 outputs = {name: values[index] for name, values in readings.items()}
-                results.rows.append(Result(cells or {"row": row + 1}, outputs))
+                found[row] = Result(cells or {"row": row + 1}, outputs)
+        results.rows += [found[row] for row in sorted(found)]
         results.unreadable += examples.unreadable
     if sheet and not all(masks) and results.rows:
         data.write_text(sheet, results.csv())

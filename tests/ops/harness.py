@@ -58,7 +58,9 @@ def example_spec(name, example):
     ports = REGISTRY[name].model_construct(**options).ports()
     layer = {name: {"name": "layer", "from": list(inputs), **options}}
     if ports:
-        return spec(inputs, layer, outputs=[f"layer.{port}" for port in ports])
+        return spec(inputs, layer, outputs=[f"layer.{port}".rstrip(".") for port in ports])
+    if name in ("shift", "reverse") and "vocab" in shapes[0]:
+        return spec(inputs, layer, "one_hot")
     return spec(inputs, layer, "identity")  # raw pixels cannot be an output
 
 

@@ -20,6 +20,7 @@ OMITTED = {
     "num_outputs": "Split",
     "axes": "Resize",
     "end": "Shape",
+    **dict.fromkeys(["clip", "activation_alpha", "activation_beta"]),  # of recurrent layers
 }
 
 

@@ -164,7 +164,7 @@ def test_a_build_folder_is_not_a_model(tmp_path):
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        ({"format": 2, "fields": "in another form"}, "newer-format"),
+        ({"format": 99, "fields": "in another form"}, "newer-format"),
         ({"outputs": None}, "bad-model"),
         ({"fields": []}, "bad-model"),
     ],

@@ -1,6 +1,7 @@
 """Writes ONNX straight from the typed graph, with no tracing."""
 
+from .decoder import build_decoder
 from .graph import OnnxModel, build_model
 from .saving import save_model
 
-__all__ = ["OnnxModel", "build_model", "save_model"]
+__all__ = ["OnnxModel", "build_decoder", "build_model", "save_model"]

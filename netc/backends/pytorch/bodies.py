@@ -89,6 +89,8 @@ def _name_variables(
     for index, step in enumerate(steps):
         for result, value in step.results.items():
             free = [name for name in scratch if last_use.get(holders.get(name, ""), -1) <= index]
+            if step.loops:  # each turn reads the other operands again
+                free = [name for name in free if holders.get(name) not in step.operands[1:]]
             brief = last_use.get(result) == index + 1 and len(readers[index + 1]) < 3
             one_of_several = len(step.results) > 1 or (result in outputs and len(outputs) > 1)
             if result not in last_use:

@@ -1,6 +1,7 @@
 """A repeated layer as an nn.Sequential, or as a loop over an nn.ModuleList."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -31,14 +32,14 @@ def _as_loop(steps: list[Step], name: str, count: int) -> Step | None:
     """One step for all the copies, if each does the same to the result of the one before."""
     size, spare = divmod(len(steps), count)
     copies = [as_one(steps[start : start + size]) for start in range(0, len(steps), size)]
-    bodies, carried = set(), steps[0].operands
+    bodies, carried = set(), steps[0].operands[:1]
     for index, copy in enumerate(copies):
-        if spare or copy is None or copy.members or copy.operands != carried or len(carried) != 1:
+        if spare or copy is None or copy.members or copy.operands[:1] != carried:
             return None
         body = copy.expression.replace(attribute(f"{name}.{index}"), LAYER)
-        bodies.add(body.replace(carried[0], CARRIED))
+        bodies.add(re.sub(rf"{carried[0]}\b", CARRIED, body))
         carried = list(copy.results)
-    if len(bodies) > 1:
+    if len(bodies) > 1 or not steps[0].operands:
         return None
     expression = f"{LOOP}({attribute(name)}, {steps[0].operands[0]}, {bodies.pop()})"
     ties = tuple(tie for step in steps for tie in step.ties)

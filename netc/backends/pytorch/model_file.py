@@ -18,7 +18,7 @@ _TRAIN_FILE_NAMES = ("kit", "data", "augment", "schedules", "partial", "Path", "
 def entry_method(network: Network, entry: Entry) -> str:
     forward = network.graph.slice(network.graph.outputs)
     same = (entry.graph.inputs, entry.graph.outputs) == (forward.inputs, forward.outputs)
-    return "forward" if same else entry.name
+    return "forward" if same else entry.name + "_scores" * bool(entry.decoding)
 
 
 def scaling_nodes(network: Network, objective: Objective) -> list[Node]:

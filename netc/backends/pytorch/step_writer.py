@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value, call
+from netc.ir.emit import split_lengths
 
 from .containers import gather_repeats
 from .helpers import Helpers
@@ -21,6 +22,7 @@ class _NodeWriter:
     helpers: Helpers
     owner: str | None  # None where there is no class to hold modules
     training: str
+    ports_read: bool
     members: dict[str, str] = field(default_factory=dict)
 
     def module(self, constructor: str) -> str:
@@ -55,6 +57,7 @@ class StepWriter:
     ) -> None:
         """`construct` gives the constructor of a block or module."""
         self.helpers, self.construct, self.owner = helpers, construct, owner
+        self._read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
         self.stand_ins: dict[Value, str] = {}
         self._counts: Counter[str] = Counter()
         for value in graph.inputs:
@@ -90,15 +93,20 @@ class StepWriter:
 
     def _node(self, node: Node, training: str) -> Step:
         owner = self.owner(node)
-        writer = _NodeWriter(node, self.helpers, owner, training if owner else "model.training")
+        ports_read = not self._read.isdisjoint(node.outputs[1:])
+        training = training if owner else "model.training"
+        writer, outputs = _NodeWriter(node, self.helpers, owner, training, ports_read), node.outputs
         operands = [Operand(self.stand_ins[value], value.type) for value in node.inputs]
         light = False
         if isinstance(node.op, Call):
             module = "self" if node.op.kind == "self" else writer.module(self.construct(node.op))
             expression = f"{module}({', '.join(map(str, operands))})"
         else:
-            expression = node.op.torch(writer, *operands)
-            types = [value.type for value in node.inputs]
+            operands, lengths = split_lengths(operands)
+            expression = node.op.torch(writer, *operands, **lengths)
+            if node.op.ports()[:1] == ("",) and not ports_read:
+                outputs = outputs[:1]
+            types = [operand.type for operand in operands]
             same = all(x.shape == node.outputs[0].type.shape for x in types if x.batched)
             light = same and not node.op.multiply_adds(node.outputs[0].type, *types)
         ties = tuple(
@@ -106,7 +114,7 @@ class StepWriter:
             for name, weight in node.weights.items()
             if weight.tied_to
         )
-        results = {self.stand_in(value, node.layer): value for value in node.outputs}
+        results = {self.stand_in(value, node.layer): value for value in outputs}
         return Step(node.layer, expression, results, writer.members, ties, light)
 
 

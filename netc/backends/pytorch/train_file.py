@@ -7,6 +7,8 @@ from typing import Any
 
 from netc.ir import Code, Graph, call, literal
 from netc.ir.network import Network, Objective, Record
+from netc.ops.dense import Embed
+from netc.passes import inline
 
 from .bodies import write_body
 from .helpers import Helpers
@@ -15,7 +17,13 @@ from .source import Names, defined_in, docstring, join_sections, statement, torc
 from .step_writer import StepWriter
 from .steps import Step
 
-_FIELD_DEFAULTS = {"fit_by": "crop", "interpolation": "bilinear", "target": False}
+_FIELD_DEFAULTS = {
+    "fit_by": "crop",
+    "interpolation": "bilinear",
+    "target": False,
+    "shortest": 1,
+    "eos": False,
+}
 _SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}
 _HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
 
@@ -33,16 +41,34 @@ def _field(record: Record) -> Code:
     return call(f"data.{options.pop('kind').capitalize()}", options.pop("name"), **options)
 
 
+def _path(path: str, folder: Path) -> Code:
+    """Relative, so that the project can move to another machine with its data."""
+    if Path(path).drive == folder.absolute().drive:
+        path = os.path.relpath(path, folder.resolve())
+    return Code(f"HERE / {literal(Path(path).as_posix())}")
+
+
+def _vectors(network: Network, folder: Path) -> list[Code]:
+    """The embeddings that start from a file, each with the input whose tokens it holds."""
+    flat = inline(network.graph)
+    texts = {value: value.name for value in flat.inputs}
+    found = {}
+    for node in flat.nodes:
+        if node.inputs and node.outputs[0].type.is_text:
+            texts[node.outputs[0]] = texts[node.inputs[0]]
+        if isinstance(node.op, Embed) and node.op.vectors:
+            path = _path(node.op.vectors, folder)
+            found[node.module] = call("kit.Vectors", node.module, texts[node.inputs[0]], path)
+    return list(found.values())
+
+
 def _source(record: Record, folder: Path) -> Code:
     options = _chosen(record, _SOURCE_DEFAULTS)
     if "rows" in options:
         options["rows"] = list(options["rows"])
     for key in ("location", "base"):
         if key in options and os.path.isabs(options[key]):
-            # Relative, so that the project can move to another machine with its data.
-            same_drive = Path(options[key]).drive == folder.absolute().drive
-            path = os.path.relpath(options[key], folder.resolve()) if same_drive else options[key]
-            options[key] = Code(f"HERE / {literal(Path(path).as_posix())}")
+            options[key] = _path(options[key], folder)
     return call("data.Source", **options)
 
 
@@ -105,15 +131,18 @@ def write_train(network: Network, folder: Path) -> str:
         name = functions.setdefault(text, f"measure{len(functions) + 1 if functions else ''}")
         stages.append(_stage(stage.settings, name))
     inputs = [_field(record) for record in network.fields.values()]
+    vectors = _vectors(network, folder)
     settings = [
         "HERE = Path(__file__).resolve().parent",
         f"SEED = {network.seed}",
         *statement(0, "INPUTS = ", literal(inputs)),
         *statement(0, "DATA = ", _source(network.data, folder)),
+        *(statement(0, "VECTORS = ", literal(vectors)) if vectors else ()),
     ]
+    parts = f"HERE, {network.name}, INPUTS, DATA, STAGES, SEED{', VECTORS' * bool(vectors)}"
     main = [
         "def main() -> None:",
-        f"    kit.main(kit.Project(HERE, {network.name}, INPUTS, DATA, STAGES, SEED))",
+        *statement(1, "", f"kit.main(kit.Project({parts}))"),
     ]
     body = join_sections(
         ["\n".join(settings)],

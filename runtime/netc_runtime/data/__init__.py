@@ -1,17 +1,20 @@
 """Reading a user's data, for training and for inference alike.
 
-This package needs only NumPy, Pillow and safetensors, and is copied into every build folder.
+This package is copied into every build folder. It needs only NumPy, Pillow and safetensors, and
+SentencePiece for subwords.
 """
 
 from .errors import Error, listing
 from .examples import Arrays, Examples, unreadable_report
-from .fields import Class, Field, Tensor, Text
+from .fields import Class, Field, Tensor
 from .files import replacing, write_text
 from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
+from .sequences import Frames, Sequential, Text
 from .sources import Source
 from .splits import Holdout, read_splits
 from .table import Table
+from .vectors import read_vectors
 
 __all__ = [
     "Arrays",
@@ -19,11 +22,13 @@ __all__ = [
     "Error",
     "Examples",
     "Field",
+    "Frames",
     "Holdout",
     "Image",
     "Mask",
     "Picture",
     "Provenance",
+    "Sequential",
     "Source",
     "Table",
     "Tensor",
@@ -34,6 +39,7 @@ __all__ = [
     "read_metadata",
     "read_provenance",
     "read_splits",
+    "read_vectors",
     "replacing",
     "unreadable_report",
     "write_text",

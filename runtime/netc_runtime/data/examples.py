@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .errors import Error
 from .fields import Field
 from .pictures import Image, Picture
+from .sequences import RaggedRows, Sequential, Text
 from .table import Table
 
 Arrays = dict[str, NDArray[Any]]
@@ -23,8 +24,13 @@ class Examples:
         self.rows: Rows = np.arange(len(table))  # those not known to be unreadable
         self.unreadable: list[str] = []
         self.arrays: Arrays = {}
+        self.ragged: dict[str, RaggedRows] = {}
         self._undecoded: dict[Picture, Any] = {}
         for field in fields:
+            if isinstance(field, Sequential):
+                self.ragged[field.name] = field.rows(table)
+                self.rows = np.arange(len(self.ragged[field.name]))  # a corpus has one a window
+                continue
             if not isinstance(field, Picture):
                 self.arrays[field.name] = field.encode(table)
                 continue
@@ -33,6 +39,21 @@ class Examples:
                 self.arrays[field.name] = ready
             else:
                 self._undecoded[field] = cells
+        for field in fields:
+            if isinstance(field, Text) and field.aligned in self.ragged:
+                self._check_aligned(field, field.aligned)
+
+    def _check_aligned(self, field: Text, partner: str) -> None:
+        own, other = self.ragged[field.name].lengths, self.ragged[partner].lengths
+        if (wrong := np.flatnonzero(own != other)).size:
+            row = int(wrong[0])
+            problem = f"`{field.name}` has {own[row]} tokens, and `{partner}` has {other[row]}"
+            raise field.fault(self.table, row, problem, "`aligned` needs one for each place")
+
+    def by_length(self, rows: Rows) -> Rows:
+        """Rows of like lengths together, so that their batches hold little padding."""
+        lengths = [found.lengths[rows] for found in self.ragged.values()]
+        return rows[np.lexsort(lengths)] if lengths else rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,7 +84,9 @@ class Examples:
                     yield rows, self._take(rows) | pictures
 
     def in_order(self, size: int, skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
-        return self.batches([self.rows[i : i + size] for i in range(0, len(self), size)], skip)
+        """Every row once: in the table's order, or if they are ragged, by length."""
+        rows = self.by_length(self.rows)
+        return self.batches([rows[i : i + size] for i in range(0, len(rows), size)], skip)
 
     def scan(self, keep_bytes: int, advance: Callable[[int], object] = int) -> None:
         """Decode every image once, and drop the unreadable. The pixels are kept if they fit."""
@@ -85,13 +108,16 @@ class Examples:
                 f"no image of {self.table.origin} can be read. The first: {self.unreadable[0]}"
             )
             raise Error("bad-image", message)
-        self.rows = np.concatenate(readable)
+        self.rows = np.sort(np.concatenate(readable))
         if kept:
             self.arrays |= kept
             self._undecoded = {}
 
     def _take(self, rows: Rows) -> Arrays:
-        return {name: array[rows] for name, array in self.arrays.items()}
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        for name, found in self.ragged.items():
+            arrays[name], arrays[f"{name}_lengths"] = found.take(rows)
+        return arrays
 
     def _decode(self, row: int) -> Arrays | Error:
         base = self.table.base

@@ -13,10 +13,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import text
 from .arrays import read_array
 from .errors import Error, choices, listing
 from .table import Cells, Table, columns_in
+
+_LEARNED = ("labels", "vocabulary", "segmenter", "mean", "std")
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,12 @@ class Field:
         old = next(
             (field for field in known if (field.name, field.kind) == (self.name, self.kind)), None
         )
-        size = {"tensor": "shape", "text": "size"}.get(self.kind, "count")
+        size = {"tensor": "shape", "frames": "shape", "text": "size"}.get(self.kind, "count")
         if old is None or getattr(old, size, None) != getattr(self, size, None):
             return self
-        learned = {key: getattr(old, key, None) for key in ("labels", "vocabulary", "mean", "std")}
+        learned = {key: getattr(old, key, None) for key in _LEARNED}
+        if getattr(old, "tokens", None) != getattr(self, "tokens", None):
+            learned = {}
         taken = {k: v for k, v in learned.items() if v and (overrule or not getattr(self, k))}
         return replace(self, bind=self.bind or old.bind, **taken)
 
@@ -177,13 +180,15 @@ class Tensor(Field):
 
     def fit(self, table: Table) -> Self:
         array = self.encode(table)
-        fitted = replace(self, shape=self.shape or array.shape[1:])
+        return replace(self, shape=self.shape or array.shape[1:]).standardised(array)
+
+    def standardised(self, array: NDArray[Any]) -> Self:
         if self.standardise is None or self.mean is not None:
-            return fitted
+            return self
         others = tuple(axis for axis in range(array.ndim) if axis != self.standardise + 1)
         mean, std = array.mean(others, np.float64), array.std(others, np.float64)
         std[std <= np.abs(mean) * 1e-7] = 1  # a constant column
-        return replace(fitted, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+        return replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
 
     def encode(self, table: Table) -> NDArray[Any]:
         parts = [self._read(table, column) for column in self.binding(table)]
@@ -234,34 +239,3 @@ def _form(cell: Any) -> tuple[int, ...] | None:
         return np.asarray(cell, np.float32).shape
     except (TypeError, ValueError, OverflowError):
         return None
-
-
-@dataclass(frozen=True)
-class Text(Field):
-    """Token ids, int64 [N, longest row], padded with 0."""
-
-    kind = "text"
-    size: int = 0
-    tokens: str = "word"
-    lower: bool = True
-    vocabulary: tuple[str, ...] | None = None
-
-    def _rows(self, table: Table) -> list[list[str]]:
-        cells = ("" if cell is None else str(cell) for cell in self.cells(table))
-        return [text.tokenise(cell, self.tokens, self.lower) for cell in cells]
-
-    def fit(self, table: Table) -> Self:
-        if self.vocabulary is not None:
-            return self
-        rows = self._rows(table)
-        if not any(rows):
-            raise Error("bad-data", f"{table.origin}: every text of `{self.name}` is empty")
-        return replace(self, vocabulary=text.fit_vocabulary(rows, self.size))
-
-    def encode(self, table: Table) -> NDArray[Any]:
-        ids = {token: index for index, token in enumerate(self.vocabulary or ())}
-        rows = self._rows(table)
-        array = np.full((len(rows), max(1, *map(len, rows))), text.PAD, np.int64)
-        for index, row in enumerate(rows):
-            array[index, : len(row)] = [ids.get(token, text.UNKNOWN) for token in row]
-        return array

@@ -8,8 +8,10 @@ from typing import Any
 from .arrays import IDX_IMAGES, SPLIT_NAMES, read_idx_folder, read_npz
 from .delimited import read_csv
 from .errors import Error, listing
+from .fields import Field
 from .files import entries
 from .folders import IMAGE_FOLDERS, MASK_FOLDERS, holds_images, read_class_folders, read_pairs
+from .lines import files_at, read_texts, takes_lines
 from .records import from_records, read_json_lines
 from .table import Table
 
@@ -28,9 +30,10 @@ class Source:
     seed: int = 0
     encoding: str = "utf-8"
     decimal: str | None = None
+    by: str | None = None  # a column; the rows that share a value in it stay in one split
 
-    def read(self) -> dict[str, Table]:
-        """The source's own splits. One without any is all `train`."""
+    def read(self, fields: Sequence[Field] = ()) -> dict[str, Table]:
+        """The source's own splits; one without any is all `train`. Plain text needs `fields`."""
         if self.location is None:
             if self.rows is None:
                 raise Error(
@@ -38,14 +41,20 @@ class Source:
                 )
             return {"train": from_records("data.rows", self.rows, self.base)}
         path = Path(self.location).expanduser()
-        if not path.exists():
+        texts = files_at(path) if takes_lines(fields) else []
+        if any(file.suffix.lower() in TABLE_SUFFIXES for file in texts):
+            texts = []
+        if not path.exists() and not texts:
             from .downloads import DATASETS, fetch  # its imports are slow, and seldom needed
 
             if str(self.location) not in DATASETS:
                 hint = f"give a file, a folder or one of {listing(DATASETS)}"
                 raise Error("no-data", f"{path} does not exist", hint)
             path = fetch(str(self.location))
-        tables = self._read_folder(path) if path.is_dir() else self._read_file(path)
+        if texts:
+            tables = read_texts(texts, fields, self.encoding)
+        else:
+            tables = self._read_folder(path) if path.is_dir() else self._read_file(path)
         for table in tables.values():
             if not len(table):
                 raise Error("bad-data", f"{table.origin} has no rows")

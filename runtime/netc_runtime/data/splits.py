@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .errors import Error, listing
+from .examples import Rows
 from .fields import Class, Field, Tensor
+from .pictures import Picture
+from .sequences import Text
 from .sources import Source
 from .table import Table
 
@@ -24,6 +27,7 @@ class Holdout:
     test: float
     seed: int
     sample: str = ""  # digests of runs of rows, which tell an edited copy from other data
+    by: str | None = None
 
     def resembles(self, table: Table) -> bool:
         """Whether `table` holds most of the rows that were divided."""
@@ -75,30 +79,54 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=False)))
 
 
-def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Table]:
+def _in_order(table: Table, holdout: Holdout) -> dict[str, Rows]:
+    """A corpus gives its end to test, and the part before that to val."""
+    sizes = np.array([len(line) for line in next(iter(table.columns.values()))])
+    left = 1 - (np.cumsum(sizes) - sizes) / sizes.sum()
+    parts = (left <= holdout.test + holdout.val).astype(int) + (left <= holdout.test)
+    return {split: np.flatnonzero(parts == index) for index, split in enumerate(_ORDER)}
+
+
+def _at_random(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Rows]:
+    firsts = groups = np.arange(len(table))
+    if holdout.by:
+        keys = np.array([str(cell) for cell in table.cells(holdout.by)])
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     # RandomState's stream is frozen across NumPy versions, so a split can always be found again.
-    order = np.random.RandomState(holdout.seed).permutation(len(table))
-    first_of_class = np.zeros(len(table), bool)
+    order = np.random.RandomState(holdout.seed).permutation(len(firsts))
+    first_of_class = np.zeros(len(order), bool)
     for field in fields:
         if isinstance(field, Class):  # every class keeps a row to train on
-            names = np.array(field.names(table))[order]
-            first_of_class[np.unique(names, return_index=True)[1]] = True
+            by_group = np.argsort(np.argsort(order)[groups], kind="stable")
+            rows = by_group[np.unique(np.array(field.names(table))[by_group], return_index=True)[1]]
+            first_of_class |= np.isin(order, groups[rows])
     first_of_class[0] = True
     spare = order[~first_of_class]
-    test, val = (round(share * len(table)) for share in (holdout.test, holdout.val))
-    rows = {
-        "train": np.concatenate([order[first_of_class], spare[test + val :]]),
-        "val": spare[test : test + val],
-        "test": spare[:test],
-    }
-    return {split: table.select(np.sort(part)) for split, part in rows.items() if len(part)}
+    test, val = (round(share * len(order)) for share in (holdout.test, holdout.val))
+    parts = np.zeros(len(order), int)
+    parts[spare[test : test + val]], parts[spare[:test]] = 1, 2
+    return {split: np.flatnonzero(parts[groups] == index) for index, split in enumerate(_ORDER)}
+
+
+def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Table]:
+    rows = _in_order(table, holdout) if table.continuous else _at_random(table, fields, holdout)
+    return {split: table.select(part) for split, part in rows.items() if len(part)}
+
+
+def _captioned(table: Table, fields: Sequence[Field]) -> str | None:
+    """The column of images that texts are generated for: each has several rows, one a caption."""
+    pictures = [field for field in fields if isinstance(field, Picture)]
+    if pictures and any(isinstance(field, Text) and field.eos for field in fields):
+        column = pictures[0].binding(table)[0]
+        return column if isinstance(table.cells(column)[0], str) else None
+    return None
 
 
 def read_splits(
     source: Source, fields: Sequence[Field]
 ) -> tuple[dict[str, Table], list[Field], Holdout | None]:
     """The splits to train with, and the fields fitted on `train`."""
-    tables = source.read()
+    tables = source.read(fields)
     if "train" not in tables:
         raise Error("bad-data", f"{source.location} has {listing(tables)}, and no `train` split")
     fields = bind(tables["train"], fields)[1]
@@ -109,7 +137,8 @@ def read_splits(
         whole = tables["train"]
         starts = range(0, len(whole) - _RUN + 1, len(whole) // _SAMPLES + 1)
         sample = " ".join(whole.digest(start, _RUN) for start in starts)
-        holdout = Holdout(whole.fingerprint(), val, test, source.seed, sample)
+        by = source.by or _captioned(whole, fields)
+        holdout = Holdout(whole.fingerprint(), val, test, source.seed, sample, by)
         tables |= divide(whole, fields, holdout)
     ordered = {split: tables[split] for split in _ORDER if split in tables}
     return ordered, [field.fit(tables["train"]) for field in fields], holdout

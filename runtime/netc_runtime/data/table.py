@@ -38,6 +38,8 @@ class Table:
     named: bool = True  # false where the source has no column names of the user's, as in folders
     decimal: str | None = None  # the decimal mark, if it is known
     usual_decimal: str | None = "."  # the mark to take when no cell proves one
+    files: Mapping[str, Path] = field(default_factory=dict)  # of columns that are a file's lines
+    continuous: bool = False  # the rows are the lines of one long text
     whole: "Table | None" = field(default=None, repr=False)  # what these rows were selected from
 
     def __len__(self) -> int:
@@ -77,6 +79,8 @@ class Table:
 
     def fault(self, row: int, column: str, problem: str, hint: str | None = None) -> Error:
         line = row + 1 if self.lines is None else self.lines[row]
+        if column in self.files:
+            return Error("bad-data", f"{self.files[column]}, line {line}: {problem}", hint)
         place = f"row {line}, column `{column}`" if self.named else f"`{column}` of example {line}"
         return Error("bad-data", f"{self.origin}, {place}: {problem}", hint)
 

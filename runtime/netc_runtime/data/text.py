@@ -1,23 +1,48 @@
 """Tokens and vocabularies."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")
-PAD, UNKNOWN = 0, 1
+PAD, UNKNOWN, START, END = range(4)
+
+_NO_SPACE_BEFORE = re.compile(r" (?=[.,!?;:%)\]}。、\uff0c\uff01\uff1f])|(?<=[(\[{¿¡]) ")
+_INSIDE_A_WORD = re.compile(r"(?<=\w) (['\u2019-]) (?=\w)")
+
+
+class _Spacing(dict[int, str]):
+    """For `str.translate`: puts spaces around each punctuation mark and symbol."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        self[code] = f" {character} " if unicodedata.category(character)[0] in "PS" else character
+        return self[code]
+
+
+_SPACING = _Spacing()
+
+
+def normalise(text: str, lower: bool) -> str:
+    return unicodedata.normalize("NFC", text.lower() if lower else text)
 
 
 def tokenise(text: str, tokens: str, lower: bool) -> list[str]:
-    """Split into characters, or into words with each punctuation mark and symbol on its own."""
-    text = unicodedata.normalize("NFC", text.lower() if lower else text)
+    """Split into characters, at spaces, or into words with each mark and symbol on its own."""
+    text = normalise(text, lower)
     if tokens == "char":
         return list(text)
-    return "".join(f" {c} " if unicodedata.category(c)[0] in "PS" else c for c in text).split()
+    return (text if tokens == "space" else text.translate(_SPACING)).split()
 
 
-def fit_vocabulary(rows: Iterable[list[str]], size: int) -> tuple[str, ...]:
-    """The special tokens, then the commonest ones, `size` in all at most."""
+def detokenise(pieces: Sequence[str], tokens: str) -> str:
+    text = ("" if tokens == "char" else " ").join(pieces)
+    return _INSIDE_A_WORD.sub(r"\1", _NO_SPACE_BEFORE.sub("", text)) if tokens == "word" else text
+
+
+def fit_vocabulary(rows: Iterable[list[str]], size: int | None, least: int) -> tuple[str, ...]:
+    """The special tokens, then the commonest that occur `least` times: `size` in all at most."""
     counts = Counter(token for row in rows for token in row)
-    common = sorted(counts, key=lambda token: (-counts[token], token))
-    return (*SPECIAL_TOKENS, *common)[:size]
+    kept = (token for token, n in counts.items() if n >= least and token not in SPECIAL_TOKENS)
+    return (*SPECIAL_TOKENS, *sorted(kept, key=lambda token: (-counts[token], token)))[:size]

@@ -1,0 +1,147 @@
+"""Rows of unequal lengths: the ops that the compiler adds, and what other ops share."""
+
+from typing import Literal
+
+from netc.ir import (
+    Code,
+    Free,
+    OnnxWriter,
+    Op,
+    Operand,
+    Ragged,
+    TensorType,
+    TorchWriter,
+    call,
+    unless,
+)
+from netc.ir.types import lengths_type
+
+LOWEST = -3.4028234663852886e38  # of float32: unlike -inf, it gives no NaN in a row that is empty
+TO_FLOAT = {"to": 1, "saturate": 1}  # 1 is ONNX's number for float32
+
+FILL_PADDING = '''
+def fill_padding(x: Tensor, lengths: Tensor, fill: float | None = 0, dim: int = 1) -> Tensor:
+    """Overwrites what lies past each row's length. None stands for the lowest number."""
+    padding = torch.arange(x.shape[dim], device=x.device) >= lengths[:, None]  # [N, T]
+    shape = [size if axis in (0, dim) else 1 for axis, size in enumerate(x.shape)]
+    return x.masked_fill(padding.view(shape), torch.finfo(x.dtype).min if fill is None else fill)
+'''
+
+OWN_PLACES = '''
+def own_places(x: Tensor, lengths: Tensor) -> Tensor:
+    """[N, T]: true where a row of `x` has not yet ended."""
+    return torch.arange(x.shape[1], device=x.device) < lengths[:, None]
+'''
+
+MEAN_OVER = '''
+def mean_over(x: Tensor, lengths: Tensor, dim: int = 1) -> Tensor:
+    """The mean of each row's own places."""
+    total = fill_padding(x, lengths, dim=dim).sum(dim)
+    return total / lengths.clamp(min=1).view(-1, *[1] * (total.ndim - 1))
+'''
+
+MAX_OVER = '''
+def max_over(x: Tensor, lengths: Tensor, dim: int = 1) -> Tensor:
+    """The largest of each row's own places, or 0 if it has none."""
+    largest = fill_padding(x, lengths, None, dim).max(dim).values
+    return largest * (lengths > 0).view(-1, *[1] * (largest.ndim - 1))
+'''
+
+
+def torch_reduce(code: TorchWriter, how: str, x: str, lengths: Operand, dim: int) -> str:
+    """The mean, sum, max or min of each row's own places along `dim`."""
+    code.require(FILL_PADDING)
+    if how == "sum":
+        return f"{call('fill_padding', Code(x), lengths, dim=unless(1, dim))}.sum({dim})"
+    code.require(MEAN_OVER if how == "mean" else MAX_OVER)
+    if how == "min":
+        return f"(-{call('max_over', Code(f'-({x})'), lengths, dim=unless(1, dim))})"
+    return call(f"{how}_over", Code(x), lengths, dim=unless(1, dim))
+
+
+def unsqueezed(graph: OnnxWriter, tensor: str | Operand, *axes: int) -> str:
+    return graph.node("Unsqueeze", tensor, graph.ints(axes)) if axes else str(tensor)
+
+
+def onnx_places(graph: OnnxWriter, tensor: str | Operand, axis: int) -> str:
+    """0, 1, 2 and so on, for each place along an axis."""
+    size = graph.counting("Gather", graph.shape_of(tensor), graph.ints(axis), axis=0)
+    return graph.counting("Range", graph.ints(0), size, graph.ints(1))
+
+
+def onnx_real(graph: OnnxWriter, tensor: str | Operand, lengths: Operand, axis: int) -> str:
+    """[N, T]: true at each row's own places along an axis, which counts the batch."""
+    return graph.node("Less", onnx_places(graph, tensor, axis), unsqueezed(graph, lengths, 1))
+
+
+def onnx_fill(graph: OnnxWriter, x: Operand, lengths: Operand, axis: int, fill: float) -> str:
+    others = (other for other in range(1, x.type.rank + 1) if other != axis)
+    real = unsqueezed(graph, onnx_real(graph, x, lengths, axis), *others)
+    return graph.node("Where", real, x, graph.floats(fill))
+
+
+def onnx_reduce(graph: OnnxWriter, how: str, x: Operand, lengths: Operand, axis: int) -> str:
+    """As `torch_reduce`, but it keeps the axis."""
+    filled = onnx_fill(graph, x, lengths, axis, {"max": LOWEST, "min": -LOWEST}.get(how, 0.0))
+    name = "ReduceSum" if how == "mean" else f"Reduce{how.capitalize()}"
+    y = graph.node(name, filled, graph.ints([axis]), keepdims=1, noop_with_empty_axes=0)
+    if how == "sum":
+        return y
+    counts = unsqueezed(graph, graph.node("Cast", lengths, **TO_FLOAT), *range(1, x.type.rank + 1))
+    if how == "mean":
+        return graph.node("Div", y, graph.node("Max", counts, graph.floats(1.0)))
+    return graph.node("Mul", y, graph.node("Clip", counts, graph.floats(0.0), graph.floats(1.0)))
+
+
+class Lengths(Op, op="lengths", hidden=True):
+    """The rows' lengths after windows and strides, from those of the network's input."""
+
+    arity = (0, 0)
+
+    steps: tuple[tuple[int, int, int], ...]
+
+    def infer(self, root: TensorType) -> TensorType:
+        assert root.lengths_of is not None
+        return lengths_type(Free(root.lengths_of.root, self.steps, ragged=True))
+
+    def torch(self, code: TorchWriter, lengths: Operand) -> str:
+        text = lengths.text
+        for times, plus, over in self.steps:
+            text = f"({text}) * {times}" if times != 1 else text
+            text += f" {'+-'[plus < 0]} {abs(plus)}" * bool(plus)
+            text = f"({text}) // {over}" if over != 1 else text
+        return text
+
+    def onnx(self, graph: OnnxWriter, lengths: Operand) -> str:
+        tensor = lengths.text
+        for numbers in self.steps:
+            for name, number, neutral in zip(
+                ("Mul", "Add", "Div"), numbers, (1, 0, 1), strict=True
+            ):
+                if number != neutral:
+                    tensor = graph.counting(name, tensor, graph.ints(number))
+        return tensor
+
+
+class FillPadding(Op, op="fill_padding", hidden=True):
+    mixes = "nothing"
+
+    axis: int
+    fill: float | Literal["lowest"] = 0.0
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(lengths=axis == self.axis)
+
+    def torch(self, code: TorchWriter, x: Operand, lengths: Operand) -> str:
+        code.require(FILL_PADDING)
+        fill = Code("None") if self.fill == "lowest" else unless(0, self.fill)
+        return call("fill_padding", x, lengths, fill=fill, dim=unless(1, self.axis + 1))
+
+    def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
+        if lengths is None:  # a sequence that is being generated has no padding
+            return x.text
+        fill = LOWEST if self.fill == "lowest" else self.fill
+        return onnx_fill(graph, x, lengths, self.axis + 1, fill)

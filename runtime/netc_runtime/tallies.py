@@ -1,0 +1,129 @@
+"""Metrics that are gathered a batch at a time."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .contract import Output
+from .data import Arrays, Class, Field, Frames, Mask, Text
+from .predictions import Predictions, label_names
+
+
+@dataclass(frozen=True)
+class Scores:
+    predicts: str
+    metrics: dict[str, float]
+    classes: list[dict[str, Any]]  # one row for each class that occurs or is predicted
+
+
+def _ratio(part: Any, whole: Any) -> float:
+    return float(part / whole) if whole else 0.0
+
+
+def _own_places(batch: Arrays, field: Field) -> NDArray[np.bool_]:
+    return np.arange(batch[field.name].shape[1]) < batch[f"{field.name}_lengths"][:, None]
+
+
+def likelihood_metrics(nats: float, tokens: int) -> dict[str, float]:
+    return {"nats_per_token": nats / tokens, "perplexity": math.exp(min(nats / tokens, 700))}
+
+
+class _ClassTally:
+    def __init__(self, output: Output, field: Class | Mask) -> None:
+        self.output, self.field = output, field
+        self.names = label_names(field)
+        self.right, self.actual, self.guessed = np.zeros((3, len(self.names)), np.int64)
+        self.in_top_five = 0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        rows = predictions.probabilities(self.output.name).reshape(-1, len(self.names))
+        answers = batch[self.field.name].ravel()
+        guesses = rows.argmax(1)
+        self.right += np.bincount(answers[guesses == answers], minlength=len(self.names))
+        self.actual += np.bincount(answers, minlength=len(self.names))
+        self.guessed += np.bincount(guesses, minlength=len(self.names))
+        if isinstance(self.field, Class):
+            best = np.argsort(-rows, 1, kind="stable")[:, :5]
+            self.in_top_five += int((best == answers[:, None]).sum())
+
+    def scores(self) -> Scores:
+        classes = []
+        for name, right, actual, guessed in zip(
+            self.names, self.right, self.actual, self.guessed, strict=True
+        ):
+            row: dict[str, Any] = {
+                "label": name,
+                "count": int(actual),
+                "precision": _ratio(right, guessed),
+                "recall": _ratio(right, actual),
+                "f1": _ratio(2 * right, actual + guessed),
+            }
+            if isinstance(self.field, Mask):
+                row["iou"] = _ratio(right, actual + guessed - right)
+            if actual or guessed:
+                classes.append(row)
+        metrics = {"top1": _ratio(self.right.sum(), self.actual.sum())}
+        if isinstance(self.field, Mask):
+            metrics["mean_iou"] = float(np.mean([row["iou"] for row in classes]))
+        elif len(self.names) > 5:
+            metrics["top5"] = _ratio(self.in_top_five, self.actual.sum())
+        return Scores(self.field.name, metrics, classes)
+
+
+class _NumberTally:
+    def __init__(self, output: Output, field: Field) -> None:
+        self.output, self.field = output, field
+        self.origin: NDArray[np.float64] | None = None  # sums are taken about it, for precision
+        self.rows, self.absolute, self.squared, self.spread = 0, 0.0, 0.0, 0.0
+        self.total: Any = 0.0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        outputs, answers = predictions[self.output.name], batch[self.field.name]
+        if isinstance(self.field, Frames):
+            real = _own_places(batch, self.field)
+            outputs, answers = outputs[real], answers[real]
+        answers = answers.reshape(len(answers), -1).astype(np.float64)
+        errors = outputs.reshape(answers.shape) - answers
+        self.origin = answers[0] if self.origin is None else self.origin
+        self.rows += len(answers)
+        self.absolute += np.abs(errors).mean(1).sum()
+        self.squared += np.square(errors).mean(1).sum()
+        self.spread += np.square(answers - self.origin).mean(1).sum()
+        self.total += (answers - self.origin).sum(0)
+
+    def scores(self) -> Scores:
+        metrics = {"mae": self.absolute / self.rows, "rmse": np.sqrt(self.squared / self.rows)}
+        if (variation := self.spread - np.square(self.total).mean() / self.rows) > 0:
+            metrics["r2"] = 1 - self.squared / variation
+        return Scores(self.field.name, {name: float(v) for name, v in metrics.items()}, [])
+
+
+class _TokenTally:
+    def __init__(self, output: Output, field: Text) -> None:
+        self.output, self.field = output, field
+        self.nats, self.right, self.tokens = 0.0, 0, 0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        real = _own_places(batch, self.field) & self.field.writable[batch[self.field.name]]
+        scores = np.moveaxis(predictions[self.output.name], self.output.class_axis + 1, -1)[real]
+        if self.output.form == "probabilities":
+            scores = np.log(scores.clip(min=1e-38))
+        scores = np.where(self.field.writable, scores - scores.max(1, keepdims=True), -np.inf)
+        answers = batch[self.field.name][real]
+        chosen = scores[np.arange(len(answers)), answers]
+        self.nats += float((np.log(np.exp(scores).sum(1)) - chosen).sum(dtype=np.float64))
+        self.right += int((scores.argmax(1) == answers).sum())
+        self.tokens += len(answers)
+
+    def scores(self) -> Scores:
+        metrics = likelihood_metrics(self.nats, self.tokens or 1)
+        return Scores(self.field.name, {"top1": _ratio(self.right, self.tokens), **metrics}, [])
+
+
+def tally_for(output: Output, field: Field) -> _ClassTally | _TokenTally | _NumberTally:
+    if isinstance(field, Class | Mask):
+        return _ClassTally(output, field)
+    return _TokenTally(output, field) if isinstance(field, Text) else _NumberTally(output, field)
