@@ -9,11 +9,22 @@ if TYPE_CHECKING:
     from .api.building import build
     from .api.checking import check
     from .api.exporting import export
-    from .api.inference import evaluate, run
+    from .api.inference import evaluate, nearest, run
     from .api.training import train
     from .api.verifying import verify
 
-__all__ = ["Diagnostic", "Error", "build", "check", "evaluate", "export", "run", "train", "verify"]
+__all__ = [
+    "Diagnostic",
+    "Error",
+    "build",
+    "check",
+    "evaluate",
+    "export",
+    "nearest",
+    "run",
+    "train",
+    "verify",
+]
 
 # Each is imported on first use: `check` needs neither NumPy nor ONNX, and only some need torch.
 _HOMES = {
@@ -21,6 +32,7 @@ _HOMES = {
     "check": "checking",
     "evaluate": "inference",
     "export": "exporting",
+    "nearest": "inference",
     "run": "inference",
     "train": "training",
     "verify": "verifying",

@@ -3,7 +3,7 @@
 # `--set vectors=glove.6B.300d.txt` starts from word vectors; `--set train.freeze=embed` keeps them.
 netc: 1
 name: TextCnn
-params: {classes: 2, size: 300, filters: 100, vectors: null}
+params: {classes: 2, size: 300, filters: 100, forget: 0.2, vectors: null}
 
 inputs:
   text: {type: text, tokens: word, vocab: 20000}
@@ -13,6 +13,7 @@ defaults:
   conv: {filters: $filters}
 
 layers:
+  - corrupt: {rate: $forget}  # words that become <unk>, so that no single one decides
   - embed: {name: embed, size: $size, std: 0.1, vectors: $vectors, dropout: 0.5}
   - conv: {name: three, from: embed, kernel: 3, pad: 2}
   - globalmaxpool: {name: best3}

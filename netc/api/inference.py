@@ -6,10 +6,16 @@ from pathlib import Path
 
 import netc_runtime
 from netc_runtime import Evaluation, Model, Source
+from netc_runtime.gathering import Request
 from netc_runtime.results import Results, predict_files
 from netc_runtime.sampling import Sampling
+from netc_runtime.vectors import Neighbours, find_nearest
 
 from .faults import Location, reporting
+
+
+def _paths(files: Location | Sequence[Location]) -> list[Path]:
+    return [Path(path) for path in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
 @reporting
@@ -33,14 +39,33 @@ def run(
     temperature: float | None = None,
     top_k: int | None = None,
     max_length: int | None = None,
+    keep: float | None = None,
 ) -> Results:
-    """Predict for images, folders of them, tables or texts. `output` is a CSV, or a mask folder."""
-    paths = [Path(p) for p in ([files] if isinstance(files, str | os.PathLike) else files)]
+    """Predict for images, folders of them, tables or texts, or draw `n` samples.
+
+    `output` is a CSV, NPY or NPZ file, a folder for pictures, or a PNG file for a grid of them.
+    """
     texts = [text] if isinstance(text, str) else list(text)
-    source = Source(encoding=encoding, decimal=decimal)
-    settings = {"temperature": temperature, "top_k": top_k, "max_length": max_length}
-    sampling, target = Sampling.of(n=n, seed=seed, **settings), Path(output) if output else None
-    return predict_files(load(model, device), paths, texts, source, target, sampling, prompt)
+    settings = {"temperature": temperature, "top_k": top_k, "max_length": max_length, "keep": keep}
+    sampling, source = (
+        Sampling.of(n=n, seed=seed, **settings),
+        Source(encoding=encoding, decimal=decimal),
+    )
+    request = Request(_paths(files), texts, source, sampling, prompt)
+    return predict_files(load(model, device), request, Path(output) if output else None)
+
+
+@reporting
+def nearest(
+    model: Location | Model,
+    files: Location | Sequence[Location],
+    folder: Location,
+    *,
+    count: int = 5,
+    device: str = "auto",
+) -> Neighbours:
+    """For each image of `files`, those in `folder` whose vectors lie closest to its own."""
+    return find_nearest(load(model, device), Request(_paths(files)), Path(folder), count)
 
 
 @reporting

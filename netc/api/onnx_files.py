@@ -6,7 +6,7 @@ from netc.backends.onnx import OnnxModel, build_decoder, build_model, save_model
 from netc.diagnostics import error, nearest
 from netc.ir import CHANNELS, Graph
 from netc.ir.network import Entry, Network
-from netc.passes import free_maximums, free_minimums, inline
+from netc.passes import find_leak, free_maximums, free_minimums, inline
 from netc_runtime import data
 from netc_runtime.contract import Contract, Generation, Output
 
@@ -25,12 +25,18 @@ def find_entry(network: Network, name: str | None) -> Entry:
 def _contract(network: Network, entry: Entry, flat: Graph, provenance: data.Provenance) -> Contract:
     outputs = []
     lengths = {size.root: v.name for v in entry.graph.inputs if (size := v.type.lengths_of)}
-    for value in entry.graph.outputs:
+    taken = {value.name for value in flat.inputs}
+    for value, scores in zip(entry.graph.outputs, flat.outputs, strict=True):
         target, found = entry.predicts.get(value.name), value.type
-        classifies = target is not None and entry.fields[target]["kind"] in _SCORED
+        classifies = target is not None and (
+            entry.fields[target]["kind"] in _SCORED or entry.fields[target].get("levels")
+        )
         form = "probabilities" if found.probabilities else "logits" if classifies else "numbers"
         axis = found.channel_axis if CHANNELS in found.axes else 0
         ragged = [(axis, lengths[size.root], size.steps) for axis, size in found.ragged.items()]
+        if target and entry.fields[target].get("levels") and form == "logits":
+            own = next(v for v in flat.inputs if v.name == target) if target in taken else None
+            form = "causal logits" if own and find_leak(flat.slice([scores]), own) is None else form
         outputs.append(Output(value.name, target, form, axis, ragged))
     # Lengths come with their input, even where the layers read only a text that is aligned to it.
     names = (value.name for value in entry.graph.inputs)
@@ -41,15 +47,8 @@ def _contract(network: Network, entry: Entry, flat: Graph, provenance: data.Prov
         generation = Generation(
             decoding.target, decoding.max_length, decoding.temperature is not None
         )
-        outputs = [
-            Output(
-                decoding.target,
-                decoding.target,
-                "generated",
-                0,
-                [(0, f"{decoding.target}_lengths", ())],
-            )
-        ]
+        name, is_text = decoding.target, entry.fields[decoding.target]["kind"] == "text"
+        outputs = [Output(name, name, "generated", 0, [(0, f"{name}_lengths", ())] * is_text)]
     used = dict.fromkeys([*inputs, *entry.predicts.values()])
     # A split depends on every class column, so evaluation needs them all to find it again.
     used |= {name: None for name, record in entry.fields.items() if record["kind"] == "class"}

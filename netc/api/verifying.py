@@ -126,22 +126,29 @@ def _compare_decoder(model: Model, inputs: data.Arrays, logits_of: Callable[[], 
     """Let the file write, and compare its scores with those that PyTorch gives what it wrote."""
     generation = model.contract.generation
     assert generation is not None
-    name, text = generation.target, model.contract.field_named(generation.target)
-    assert isinstance(text, data.Text)
-    # A prompt of one token makes the rows differ, even where nothing else does.
-    prompt = np.flatnonzero(text.writable)[[-1, 0], None]
-    feed = {generation.prompt: prompt, f"{generation.prompt}_lengths": np.ones(2, np.int64)}
-    feed |= Sampling(seed=0, max_length=inputs[name].shape[1]).feed(model.contract, np.arange(2))
-    written = model.run_batch(inputs | feed)
-    inputs |= {key: written[key] for key in (name, f"{name}_lengths")}
-    logits = np.where(text.writable, logits_of().astype(np.float64), -np.inf)
-    chosen = np.take_along_axis(logits, written[name][..., None], 2)[..., 0]
-    totals = np.logaddexp.reduce(logits, 2)
-    expected = np.where(written[name] > 0, chosen - totals, 0).sum(1)
+    name, field = generation.target, model.contract.field_named(generation.target)
+    if isinstance(field, data.Text):
+        # A prompt of one token makes the rows differ, even where nothing else does.
+        prompt, lengths = np.flatnonzero(field.writable)[[-1, 0], None], np.ones(2, np.int64)
+        sampling = Sampling(seed=0, max_length=inputs[name].shape[1])
+    else:  # drawing the last row shows as much as drawing them all
+        prompt, sampling = inputs[name], Sampling(seed=0)
+        lengths = np.full(2, generation.max_length - prompt.shape[2])
+    feed = {generation.prompt: prompt, f"{generation.prompt}_lengths": lengths}
+    written = model.run_batch(sampling.feed(model.contract, np.arange(2)) | inputs | feed)
+    inputs |= {key: written[key] for key in (name, f"{name}_lengths") if key in inputs}
+    logits, ids = logits_of().astype(np.float64), written[name].astype(np.int64)
+    if isinstance(field, data.Text):
+        logits, real = np.where(field.writable, logits, -np.inf), ids > 0
+    else:
+        assert isinstance(field, data.Image) and field.levels
+        logits, ids, real = field.level_scores(logits), ids * field.levels // 256, ids >= 0
+    totals = np.logaddexp.reduce(logits, -1)
+    gains = np.where(real, np.take_along_axis(logits, ids[..., None], -1)[..., 0] - totals, 0)
+    expected = gains.reshape(2, -1).sum(1)
     scale = max(np.abs(expected).max(), np.abs(totals).max(), 1)
-    return float(
-        np.nan_to_num(np.abs(written[generation.score] - expected).max() / scale, nan=np.inf)
-    )
+    worst = np.abs(written[generation.score] - expected).max() / scale
+    return float(np.nan_to_num(worst, nan=np.inf))
 
 
 def compare(folder: Path, network: Network, path: Path, device: str) -> Verified:

@@ -8,6 +8,7 @@ from .printing import describe_model, print_json, remark, reported
 
 if TYPE_CHECKING:
     from netc_runtime.results import Result
+    from netc_runtime.vectors import Neighbours
 
 
 def _print_result(row: "Result", texts: set[str]) -> None:
@@ -30,6 +31,23 @@ def _print_result(row: "Result", texts: set[str]) -> None:
             print(f"  {name}: {text[:200]}{' ... (-o or --json gives all)' * (len(text) > 200)}")
 
 
+def _print_neighbours(found: "Neighbours", as_json: bool) -> None:
+    if as_json:
+        return print_json(found)
+    for query, nearest in zip(found.queries, found.nearest, strict=True):
+        print(f"{query} ({found.measure} distance)")
+        for name, distance in nearest:
+            print(f"  {distance:8.4g}  {name}")
+
+
+def _end(unreadable: list[str]) -> None:
+    from netc_runtime.data import unreadable_report
+
+    if unreadable:
+        remark(f"error[bad-image]: {unreadable_report(unreadable)}")
+        raise typer.Exit(1)
+
+
 def command(
     model_file: options.ModelFile,
     files: Annotated[
@@ -41,7 +59,12 @@ def command(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="PATH", help="A CSV file, or a folder for masks."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A CSV, NPY or NPZ file; a folder for pictures, or a PNG for their grid.",
+        ),
     ] = None,
     count: Annotated[int, typer.Option("-n", metavar="N", help="Samples for each input.")] = 1,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same samples.")] = None,
@@ -49,17 +72,35 @@ def command(
     temperature: Annotated[float | None, typer.Option(help="Lower is safer; 0 is greedy.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many; 0 is all.")] = None,
     max_length: Annotated[int | None, typer.Option(help="In tokens, with the prompt.")] = None,
+    keep: Annotated[
+        float | None, typer.Option(help="The share of an image that is given, from the top.")
+    ] = None,
+    near: Annotated[
+        Path | None,
+        typer.Option("--nearest", metavar="DIR", help="Find the most alike images there."),
+    ] = None,
+    neighbours: Annotated[
+        int, typer.Option("-k", metavar="N", help="How many --nearest finds.")
+    ] = 5,
     device: options.Device = options.DeviceName.auto,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     as_json: options.Json = False,
 ) -> None:
-    """Predict: label images and texts, translate or continue a text, or fill in a table."""
-    from netc.api.inference import load, run
-    from netc_runtime.data import unreadable_report
+    """Label images and texts, fill in a table, translate, draw samples, or search images."""
+    from netc.api.inference import load, nearest, run
 
+    if near and (output or text or count != 1):
+        raise typer.BadParameter(
+            "it takes images, and prints what it finds", param_hint="--nearest"
+        )
     with reported(as_json):
         model = load(model_file, device.value)
+        if near:
+            found = nearest(model, files or (), near, count=neighbours)
+            describe_model(model)
+            _print_neighbours(found, as_json)
+            return _end(found.unreadable)
         results = run(
             model,
             files or (),
@@ -73,6 +114,7 @@ def command(
             temperature=temperature,
             top_k=top_k,
             max_length=max_length,
+            keep=keep,
         )
         describe_model(model)
     if results.seed is not None and seed is None:
@@ -87,11 +129,9 @@ def command(
         names = {field.name for field in model.contract.fields if field.kind == "text"}
         texts = {found.name for found in model.contract.outputs if found.predicts in names}
         for index, row in enumerate(results.rows):
-            if index and results.seed is not None and not model.contract.inputs:
+            if index and results.seed is not None and texts and not model.required:
                 print("-" * 40)  # a sample may have several lines
             _print_result(row, texts)
     elif results.rows:
         print(results.csv(), end="")
-    if results.unreadable:
-        remark(f"error[bad-image]: {unreadable_report(results.unreadable)}")
-        raise typer.Exit(1)
+    return _end(results.unreadable)

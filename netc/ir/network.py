@@ -43,12 +43,21 @@ class Objective:
     losses: Mapping[str, Value]
     metrics: Mapping[str, Value]
     from_batch: Mapping[Value, str]  # its other inputs are values of the network
+    shares: tuple[str, ...] = ()  # the inputs whose numbers a loss needs between 0 and 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """One update in each round of training."""
+
+    objective: Objective
+    settings: Record  # its `name`, `update` and so on; none for a stage that has just a `loss`
 
 
 @dataclass(frozen=True)
 class Stage:
     settings: Record  # the `train` keys that are not at their defaults
-    objective: Objective
+    steps: tuple[Step, ...]
 
 
 @dataclass(frozen=True)
@@ -74,3 +83,7 @@ class Network:
     pretrained: tuple[Pretrained, ...]
     resolved: Record  # the spec, with all that it takes from other files and from --set
     remarks: tuple[Diagnostic, ...]
+
+    @property
+    def objectives(self) -> list[Objective]:
+        return [step.objective for stage in self.stages for step in stage.steps]

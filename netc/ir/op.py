@@ -49,8 +49,8 @@ class Op(Options):
     first port's name is "", that result goes by the layer's own name, and the expression gives it
     alone unless `code.ports_read`.
 
-    An op whose `reach` is "earlier" may have `step`, which is `onnx` for one place of a sequence
-    that is being generated. Without it, the decoder reruns the whole sequence at each step.
+    An op whose `reach` is "earlier", or that has a `masking`, may have `step`: `onnx` for one place
+    of what is being generated. Without it, the decoder reruns the whole graph at each step.
     """
 
     op: ClassVar[str]
@@ -61,6 +61,7 @@ class Op(Options):
     inert: ClassVar[bool] = False  # at inference it passes its input on
     mixes: ClassVar[Literal["nothing", "channels", "all"]] = "all"  # what `reach` follows from
     mixes_rows: ClassVar[bool] = False  # in training, a row's result depends on the other rows
+    differentiable: ClassVar[bool] = True  # a gradient passes back through it
     references: ClassVar[tuple[str, ...]] = ()  # the keys that name its further inputs
     unhashed: ClassVar[frozenset[str]] = frozenset({"momentum"})  # options only for training
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = ()  # (options, shape of each input, ...)
@@ -107,6 +108,10 @@ class Op(Options):
                 "use it after the sequence has become a vector, or choose another layer",
             )
         return Ragged()
+
+    def masking(self) -> tuple[Literal["A", "B"], int] | None:
+        """If it reads no later pixel: its mask, and how many colours its channels are split in."""
+        return None
 
     def longest(self, *inputs: TensorType) -> int | None:
         """The most that the first axis of its first input can hold, if there is a limit."""

@@ -50,6 +50,7 @@ class TensorType:
     pending: "Op | None" = None  # of an input: the op that makes it into numbers to compute with
     folded: tuple[tuple[str, Dim], ...] = ()  # axes that `map` has moved into the batch
     batched: bool = True  # false for a constant
+    levels: int | None = None  # of an image that is modelled as a class for each pixel and colour
     lengths_of: Free | None = None  # it holds each row's length along this ragged axis
 
     def __str__(self) -> str:
@@ -110,7 +111,7 @@ class TensorType:
     def computed(self, **changes: Any) -> "TensorType":
         """The type of new numbers computed from these, which no longer mean what these did."""
         plain = {"probabilities": False, "labels": None, "classes": None, "pending": None}
-        return replace(self, **{"dtype": "float32", **plain, **changes})
+        return replace(self, **{"dtype": "float32", "levels": None, **plain, **changes})
 
     def resized(self, axis: int, size: Dim) -> "TensorType":
         shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])

@@ -1,7 +1,7 @@
 """What train.py uses. netc copies this package into each build folder."""
 
 from .command import main
-from .project import Batch, Best, Measures, Project, Stage, Vectors, full_precision
+from .project import Batch, Best, Measures, Project, Samples, Stage, Step, Vectors, full_precision
 from .training import train
 
 __all__ = [
@@ -9,7 +9,9 @@ __all__ = [
     "Best",
     "Measures",
     "Project",
+    "Samples",
     "Stage",
+    "Step",
     "Vectors",
     "full_precision",
     "main",

@@ -1,5 +1,6 @@
 """From a project's source to batches on the device."""
 
+import copy
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -56,7 +57,7 @@ class Feed:
                 examples.scan(image_memory(), advance)
             if examples.unreadable:
                 print(f"warning: {data.unreadable_report(examples.unreadable)}", file=sys.stderr)
-            self._examples[split, uncropped] = examples
+            self._examples[split, uncropped], examples.dither_seed = examples, 0
         return self._examples[split, uncropped]
 
     def tensors(self, arrays: data.Arrays) -> Batch:
@@ -66,9 +67,14 @@ class Feed:
 class StageFeed:
     """The batches of one stage."""
 
-    def __init__(self, feed: Feed, stage: Stage) -> None:
+    def __init__(self, feed: Feed, stage: Stage, seed: int = 0) -> None:
         self.feed, self.stage = feed, stage
         self.train = feed.examples("train", any(isinstance(a, Crop) for a in stage.augment))
+        if stage.examples:  # the same rows in each stage and epoch
+            self.train = copy.copy(self.train)
+            self.train.rows = np.sort(
+                np.random.RandomState(seed % 2**32).permutation(self.train.rows)[: stage.examples]
+            )
         self.val = feed.examples("val") if "val" in feed.tables else None
         pictures = [field for field in feed.fields if isinstance(field, data.Picture)]
         self._masks = [field.name for field in pictures if isinstance(field, data.Mask)]
@@ -120,6 +126,7 @@ class StageFeed:
     def training_batches(self) -> Iterator[Batch]:
         """One epoch, in an order that follows from PyTorch's seed."""
         order = self.train.rows[torch.randperm(len(self.train)).numpy()]
+        self.train.dither_seed = torch.initial_seed()
         cuts = np.cumsum(self.sizes())[:-1]
         groups = self._bucketed(order, cuts) if self.train.ragged else np.split(order, cuts)
         for _, arrays in self.train.batches(groups):
@@ -127,6 +134,13 @@ class StageFeed:
             for augment in self._augment:
                 batch = augment(batch)
             yield self._finish(batch)
+
+    def fixed_batch(self, size: int) -> Batch:
+        """The same rows each time, without augmentation."""
+        known = self.val or self.train
+        rows = np.resize(known.rows[:: max(len(known) // size, 1)], size)
+        examples = data.Examples(self.feed.fields, known.table.select(rows))
+        return self._finish(self.feed.tensors(next(examples.batches([examples.rows]))[1]))
 
     def validation_batches(self) -> Iterator[Batch]:
         for _, arrays in self.val.in_order(self.stage.batch) if self.val else ():

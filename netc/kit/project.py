@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .augment import Augmentation
 from .augment import Batch as Batch
-from .data import Field, Source
+from .data import Field, Noise, Source
 from .schedules import Constant, Watch
 
 
@@ -32,8 +32,19 @@ class Best(Watch):
 
 
 @dataclass(frozen=True)
-class Stage:
+class Step:
+    """One update in each round, with an optimiser's state of its own."""
+
     measure: Callable[[Any, Batch], Measures]
+    name: str = ""
+    update: Sequence[str] = ()  # the layers and modules that learn from it; by default all
+    repeat: int = 1  # updates in each round, each on a batch of its own
+    optimizer: Callable[..., torch.optim.Optimizer] | None = None  # by default the stage's
+
+
+@dataclass(frozen=True)
+class Stage:
+    measure: Callable[[Any, Batch], Measures] | Sequence[Step]
     epochs: int
     batch: int
     optimizer: Callable[..., torch.optim.Optimizer]
@@ -46,6 +57,11 @@ class Stage:
     freeze: Sequence[str] = ()
     lr_scale: Mapping[str, float] = field(default_factory=dict)
     precision: str = "auto"
+    examples: int | None = None  # train on only this many rows
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return [Step(self.measure)] if callable(self.measure) else self.measure
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,18 @@ class Vectors:
 
 
 @dataclass(frozen=True)
+class Samples:
+    """The method whose images are saved after each epoch."""
+
+    method: str
+    inputs: Sequence[str | Noise]  # its arguments: the batch's, or noise of its own
+    image: str  # the input that its images are like
+    output: int = 0
+    logits: bool = False
+    decoded: bool = False  # it scores each pixel from those before
+
+
+@dataclass(frozen=True)
 class Project:
     folder: Path
     model: Callable[[], nn.Module]
@@ -66,3 +94,4 @@ class Project:
     stages: Sequence[Stage]
     seed: int = 0
     vectors: Sequence[Vectors] = ()
+    samples: Samples | None = None

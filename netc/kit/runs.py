@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -97,14 +98,15 @@ class Run:
     def save_last(
         self,
         model: nn.Module,
-        optimizer: torch.optim.Optimizer,
+        optimizers: Sequence[torch.optim.Optimizer],
         provenance: data.Provenance,
         state: State,
     ) -> None:
         tensors = dict(model.state_dict())
-        for name, parameter in model.named_parameters():
-            for key, value in optimizer.state.get(parameter, {}).items():
-                tensors[f"{_OPTIMIZER}{name}/{key}"] = value
+        for index, optimizer in enumerate(optimizers):
+            for name, parameter in model.named_parameters():
+                for key, value in optimizer.state.get(parameter, {}).items():
+                    tensors[f"{_OPTIMIZER}{name}/{key}{f'/{index}' * bool(index)}"] = value
         progress = {_STATE: json.dumps(dataclasses.asdict(state))}
         _save(self.last, tensors, provenance.metadata() | progress)
         lines = "".join(f"{json.dumps(row)}\n" for row in state.history)
@@ -117,15 +119,15 @@ class Run:
         _copy(self.best, project / WEIGHTS)
 
 
-def restore_optimizer(
-    model: nn.Module, optimizer: torch.optim.Optimizer, saved: dict[str, Tensor]
+def restore_optimizers(
+    model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], saved: dict[str, Tensor]
 ) -> None:
-    fused = optimizer.defaults.get("fused")
     for path, value in saved.items():
-        name, key = path.removeprefix(_OPTIMIZER).split("/")
+        name, key, *step = path.removeprefix(_OPTIMIZER).split("/")
+        optimizer = optimizers[int(step[0]) if step else 0]
         parameter = model.get_parameter(name)
         if key == "step":
-            device = parameter.device if fused else "cpu"
+            device = parameter.device if optimizer.defaults.get("fused") else "cpu"
             optimizer.state[parameter][key] = value.to(device, copy=True)
         else:  # a fused step reads it in the parameter's own memory order
             optimizer.state[parameter][key] = torch.empty_like(parameter).copy_(value)

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from . import data, hardware
+from .divergence import diverged
 from .feeding import Feed, StageFeed
 from .fitted import store_scales, store_vectors
-from .learner import Learner, Tally
+from .learner import Learner
 from .progress import bar
 from .project import Project, Stage
-from .runs import Run, load_weights, restore_optimizer
+from .runs import Run, load_weights, restore_optimizers
+from .samples import save_samples
 from .start import find_start
 
 # In a stage of many epochs, those within a second of each other share a checkpoint and a line.
@@ -35,17 +37,14 @@ def _describe(figures: dict[str, float]) -> str:
     return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
 
 
-def _diverged(message: str) -> data.Error:
-    hint = "lower `train.optimizer.lr`, set `train.clip`, or scale the inputs"
-    return data.Error("training", f"{message}; earlier checkpoints are kept", hint)
-
-
 def _comparable(first: Stage, second: Stage) -> bool:
     """Whether two stages watch one figure, measured in one way."""
     if first.best is None or second.best is None:
         return False
     watches = [replace(best, patience=None) for best in (first.best, second.best)]
-    measured_alike = first.measure is second.measure and first.class_weights == second.class_weights
+    measured_alike = [s.measure for s in first.steps] == [
+        s.measure for s in second.steps
+    ] and first.class_weights == second.class_weights
     return measured_alike and watches[0] == watches[1]
 
 
@@ -74,7 +73,7 @@ class Trainer:
                 _say(store_vectors(self.model, vectors, self.feed.fields))
         hardware.place(self.model, self.device)
         if start.run is None:  # bad data stops the run before it takes a number
-            StageFeed(self.feed, project.stages[0])
+            StageFeed(self.feed, project.stages[0], project.seed)
         self.run = start.run or Run.create(project.folder)
         self.provenance = data.Provenance(
             start.provenance.function,
@@ -116,11 +115,14 @@ class Trainer:
         return {"run": self.run.number, "kept": kept, "history": history}
 
     def _stage(self, index: int, stage: Stage) -> None:
-        feed, learner = StageFeed(self.feed, stage), Learner(self.model, stage, self.device)
+        feed = StageFeed(self.feed, stage, self.project.seed)
+        noises = [field for field in self.feed.fields if isinstance(field, data.Noise)]
+        learner = Learner(self.model, stage, self.device, noises)
+        kinds = " and ".join(type(optimizer).__name__ for optimizer in learner.optimizers)
         rows = [row for row in self.state.history if row["stage"] == index + 1]
         if rows:
-            self._restore(learner.optimizer)
-        self._optimizer_tensors, self.state.optimizer = {}, type(learner.optimizer).__name__
+            self._restore(learner.optimizers, kinds)
+        self._optimizer_tensors, self.state.optimizer = {}, kinds
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
         place = f"on {self.device.type} in {learner.precision}"
         _say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
@@ -133,18 +135,22 @@ class Trainer:
             due = stage.epochs <= _FEW_EPOCHS or time.monotonic() - self._saved_at > _SAVE_SECONDS
             finished = self._finished(stage, rows)
             if improved or due or finished:  # `last` must say which epoch `best` holds
-                self.run.save_last(self.model, learner.optimizer, self.provenance, self.state)
+                self.run.save_last(self.model, learner.optimizers, self.provenance, self.state)
             if due or finished:
+                if self.project.samples:
+                    name = f"{f'stage{index + 1}_' * bool(label)}epoch{len(rows):03}.png"
+                    save_samples(
+                        self.model, self.project.samples, feed, self.run.folder / "samples" / name
+                    )
                 self._saved_at = time.monotonic()
                 val = f"  |  val {_describe(row['val'])}" if row["val"] else ""
                 _say(f"{title}  {_describe(row['train'])}{val}  ({row['seconds']:.1f} s)")
 
-    def _restore(self, optimizer: torch.optim.Optimizer) -> None:
-        before, now = self.state.optimizer, type(optimizer).__name__
-        if before != now:
+    def _restore(self, optimizers: list[torch.optim.Optimizer], now: str) -> None:
+        if (before := self.state.optimizer) != now:
             message = f"run {self.run.number} used {before}, and cannot go on with {now}"
             raise data.Error("changed-function", message, "train without --resume")
-        restore_optimizer(self.model, optimizer, self._optimizer_tensors)
+        restore_optimizers(self.model, optimizers, self._optimizer_tensors)
 
     def _finished(self, stage: Stage, rows: list[dict[str, Any]]) -> bool:
         if rows and stage.best and stage.best.patience:
@@ -180,22 +186,15 @@ class Trainer:
         def rate(update: int) -> float:
             return stage.schedule.scale(epoch * updates + update, updates, stage.epochs, watched)
 
-        def after_update(update: int, tally: Tally) -> None:
-            if self.device.type != "cpu" and update % 16 and update + 1 < updates:
-                return advance(1)  # reading the loss would make the CPU wait for the GPU
-            if not math.isfinite(loss := tally.sums["loss"].item() / tally.count):
-                raise _diverged(f"the loss is {loss} by update {update + 1} of {title}")
-            return advance(1, f"loss {loss:.4g}")
-
         with bar(title, updates) as advance:
-            figures = learner.train_epoch(feed.training_batches(), sizes, rate, after_update)
+            figures = learner.train_epoch(feed.training_batches(), sizes, rate, advance, title)
             # The loss comes before each update, so it cannot show what the last one did.
             for name, tensor in self.model.state_dict().items():
                 if not tensor.isfinite().all():
-                    raise _diverged(f"`{name}` is not finite after {title}")
+                    raise diverged(f"`{name}` is not finite after {title}")
             advance(0, "validating")
             val = learner.evaluate(feed.validation_batches())
-        lr = learner.optimizer.defaults["lr"] * rate(updates - 1)
+        lr = learner.optimizers[0].defaults["lr"] * rate(updates - 1)
         seconds = round(time.monotonic() - began, 3)
         return {
             "stage": index + 1,

@@ -16,6 +16,7 @@ from netc.ir import (
     TorchWriter,
     Weight,
     call,
+    unless,
 )
 
 from ._ragged import TO_FLOAT
@@ -32,6 +33,18 @@ class ScalePixels(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return ((image - self.mean) / self.std).movedim(-1, -3)
+'''
+
+SCALE_LEVELS = '''
+class ScaleLevels(ScalePixels):
+    """Rounds each pixel to one of `levels` greys first."""
+
+    def __init__(self, mean: list[float], std: list[float], levels: int) -> None:
+        super().__init__(mean, std)
+        self.levels = levels
+
+    def forward(self, image: Tensor) -> Tensor:
+        return super().forward(image.long() * self.levels // 256 * 255 // (self.levels - 1))
 '''
 
 STANDARDISE = '''
@@ -57,6 +70,16 @@ def counts(ids: Tensor, size: int) -> Tensor:
 '''
 
 
+def onnx_level(graph: OnnxWriter, pixels: str, levels: int) -> str:
+    """Both are whole numbers in float32."""
+    return graph.node("Floor", graph.node("Mul", pixels, graph.floats(levels / 256)))
+
+
+def onnx_grey(graph: OnnxWriter, level: str, levels: int) -> str:
+    exact = graph.node("Mul", level, graph.floats(255 / (levels - 1)))
+    return graph.node("Floor", graph.node("Add", exact, graph.floats(1e-3)))  # past any rounding
+
+
 class Encoding(Op):
     mixes: ClassVar[Literal["nothing", "channels", "all"]] = "nothing"
 
@@ -67,17 +90,34 @@ class Encoding(Op):
 class ScalePixels(Encoding, op="scale", hidden=True):
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    levels: int = 256
+
+    def ends(self) -> tuple[tuple[float, ...], ...]:
+        """What black and white become, in each channel or in all."""
+        count = max(len(self.mean), len(self.std))
+        means, stds = (numbers * (count // len(numbers)) for numbers in (self.mean, self.std))
+        pairs = list(zip(means, stds, strict=True))
+        return tuple(tuple((end - mean) / std for mean, std in pairs) for end in (0, 255))
 
     def infer(self, x: TensorType) -> TensorType:
         return x.computed()
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(SCALE_PIXELS)
-        return f"{code.module(call('ScalePixels', mean=list(self.mean), std=list(self.std)))}({x})"
+        if rounds := self.levels < 256:
+            code.require(SCALE_LEVELS)
+        options = {
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "levels": unless(256, self.levels),
+        }
+        return f"{code.module(call('ScaleLevels' if rounds else 'ScalePixels', **options))}({x})"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         rank, shape = x.type.rank + 1, (-1, 1, 1)
         y = graph.node("Cast", onnx_move(graph, x.text, rank, rank - 1, rank - 3), **TO_FLOAT)
+        if self.levels < 256:
+            y = onnx_grey(graph, onnx_level(graph, y, self.levels), self.levels)
         if any(self.mean):
             y = graph.node("Sub", y, graph.floats(self.mean, shape))
         return graph.node("Mul", y, graph.floats([1 / std for std in self.std], shape))

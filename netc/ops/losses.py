@@ -1,6 +1,6 @@
 """Losses and metrics. Each gives one number for each example, and runs only in training."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ from netc.ir import (
 )
 
 from ._ragged import torch_reduce
+from .activations import Pointwise
 
 BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
@@ -30,6 +31,22 @@ def token_losses(logits: Tensor, ids: Tensor, label_smoothing: float = 0.0) -> T
     """Cross-entropy at each place. It is far faster with the classes on the last axis."""
     flat = logits.flatten(0, 1), ids.flatten()
     return F.cross_entropy(*flat, label_smoothing=label_smoothing, reduction="none").view_as(ids)
+'''
+
+SHARES = """
+def shares(target: Tensor) -> Tensor:
+    if ((target < 0) | (target > 1)).any():
+        raise ValueError("a cross-entropy's target must lie between 0 and 1")
+    return target
+"""
+
+PIXEL_LOSSES = '''
+def pixel_losses(logits: Tensor, image: Tensor, levels: int) -> Tensor:
+    """Cross-entropy at each pixel and colour. Two levels may have one logit between them."""
+    ids, scores = image.long() * levels // 256, logits.movedim(1, 3)  # [N, H, W, C]
+    if scores.shape == ids.shape:
+        return F.binary_cross_entropy_with_logits(scores, ids.float(), reduction="none")
+    return F.cross_entropy(scores.reshape(-1, levels), ids.flatten(), reduction="none").view_as(ids)
 '''
 
 DICE = """
@@ -48,6 +65,8 @@ def _class_first(x: Operand) -> Code:
 class Measure(Op):
     training_only = True
     arity: ClassVar[tuple[int, int | None]] = (2, 2)
+
+    how: Literal["mean", "sum"] = "mean"  # over an example's places
 
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
         if len(value.ragged) > 1:
@@ -72,9 +91,9 @@ class Measure(Op):
         text = self.at_each_place(code, x, target, *class_weights)
         places = self.places(x.type, target.type)
         if lengths:
-            text = torch_reduce(code, "mean", text, lengths, next(iter(places.ragged)) + 1)
+            text = torch_reduce(code, self.how, text, lengths, next(iter(places.ragged)) + 1)
         rank = places.rank - bool(lengths)
-        return f"({text}){'.flatten(1)' * (rank > 1)}.mean(1)" if rank else text
+        return f"({text}){'.flatten(1)' * (rank > 1)}.{self.how}(1)" if rank else text
 
     def check(self, x: TensorType, target: TensorType) -> None:
         if target.batched and x.shape != target.shape:
@@ -183,6 +202,43 @@ class Bce(ClassMeasure, op="bce"):
         return loss + "".join(f" * {weights}[{target}]" for weights in more)
 
 
+class Shares(Pointwise, op="shares", hidden=True):
+    """Stops training if a computed target of a cross-entropy leaves 0..1."""
+
+    training_only = True
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(SHARES)
+        return call("shares", x)
+
+
+def scores_levels(x: TensorType, image: TensorType) -> bool:
+    """Whether `x` has a logit for each level of each colour, or one for each colour of two."""
+    counts = (image.levels or 0, *[1] * (image.levels == 2))
+    shapes = [(image.channels * count, *image.shape[1:]) for count in counts]
+    return x.shape in shapes and x.axes == image.axes
+
+
+class PixelLoss(Measure, op="pixel_loss", hidden=True):
+    """What `bce` and `cross_entropy` are against an image that has `levels`."""
+
+    def reads_raw(self, index: int, value: TensorType) -> bool:
+        return index == 1
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if x.probabilities:
+            hint = "give it the layer before the sigmoid or softmax"
+            raise Invalid("softmax-twice", "against an image's `levels`, a loss takes logits", hint)
+        if not scores_levels(x, target):
+            count = target.channels * (1 if target.levels == 2 else target.levels or 0)
+            message = f"the image's levels need {count} channels of logits at each pixel"
+            raise Invalid("shape-mismatch", message)
+
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        code.require(PIXEL_LOSSES)
+        return call("pixel_losses", x, target, target.type.levels)
+
+
 class Mse(Measure, op="mse"):
     """The mean squared error."""
 
@@ -235,6 +291,8 @@ class Dice(ClassMeasure, op="dice"):
 
 class Accuracy(ClassMeasure, op="accuracy"):
     """1 where the right class is among the `k` likeliest; for a mask, the share of such pixels."""
+
+    differentiable = False
 
     k: Count = 1
 

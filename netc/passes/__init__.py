@@ -6,6 +6,7 @@ from .analysis import (
     function_hash,
     multiply_adds,
     parameter_count,
+    reached_weights,
     weights_of,
 )
 from .causality import Leak, dependents, find_leak
@@ -21,5 +22,6 @@ __all__ = [
     "inline",
     "multiply_adds",
     "parameter_count",
+    "reached_weights",
     "weights_of",
 ]

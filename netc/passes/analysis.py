@@ -75,3 +75,14 @@ def function_hash(flat: Graph) -> str:
     }
     ends = {known[value] for node in flat.nodes for value in node.outputs} - read
     return digest(sorted(ends))[:16]
+
+
+def reached_weights(flat: Graph) -> set[str]:
+    """The learned weights that a gradient from the outputs arrives at. A tied one is its owner."""
+    reached, found = set(flat.outputs), set()
+    for node in reversed(flat.nodes):
+        if not reached.isdisjoint(node.outputs) and getattr(node.op, "differentiable", True):
+            reached.update(node.inputs)
+            own = node.weights.items()
+            found |= {w.tied_to or join(node.module, name) for name, w in own if w.learned}
+    return found

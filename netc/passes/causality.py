@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from netc.ir import Graph, Node, Op, Value
 from netc.ops.sequences import Shift
 
+_SHARED_STATISTICS = "takes its statistics from all places in training"
+
 
 @dataclass(frozen=True)
 class Leak:
@@ -41,15 +43,59 @@ def _leak_at(node: Node, index: int, target: Value) -> Leak | None:
         )
         return Leak(node, f"reads `{target.name}` without a `shift`", hint)
     if op.mixes_rows:
-        return Leak(node, "takes its statistics from all places in training", "use `layernorm`")
+        return Leak(node, _SHARED_STATISTICS, "use `layernorm`")
     if "any" in reaches:
         hint = "use `pad: causal` in a conv, `causal: true` in `multihead`, and one-way recurrence"
         return Leak(node, "reads later places", hint)
     return None
 
 
+def _colours_seen(op: Op, seen: list[list[int]]) -> list[int]:
+    """For each colour's channels of the result, the last colour of its own pixel that it sees."""
+    last = [max(column) for column in zip(*seen, strict=True)]
+    mask, colours = op.masking() or ("", 0)
+    if colours == len(last):
+        return [max([-1, *last[: colour + (mask == "B")]]) for colour in range(colours)]
+    if (mask, colours) == ("A", 1):
+        return [-1] * len(last)
+    return last if op.mixes == "nothing" else [max(last)] * len(last)
+
+
+def _pixel_leak(flat: Graph, image: Value) -> Leak | None:
+    seen = {image: list(range(image.type.channels))}
+    culprits: dict[Value, Node | None] = {image: None}  # of each value that sees its own answer
+    for node in dependents(flat, image):
+        op, result = node.op, node.outputs[0]
+        assert isinstance(op, Op)
+        given = {index: value for index, value in enumerate(node.inputs) if value in seen}
+        if op.mixes_rows:
+            return Leak(node, _SHARED_STATISTICS, "use `layernorm`, in a model of one colour")
+        reaches = {op.reach(i, v.type, axis) for i, v in given.items() for axis in (1, 2)}
+        moves = (result.type.axes, result.type.shape[1:]) != (image.type.axes, image.type.shape[1:])
+        if moves or (not op.masking() and reaches != {"own"}):
+            return Leak(node, "reads later pixels", "use `maskedconv`, or a kernel of 1")
+        colours = _colours_seen(op, [seen[value] for value in given.values()])
+        if any(value.type.channels != result.type.channels for value in given.values()):
+            colours = colours if op.masking() else [max(colours)] * len(colours)
+        seen |= dict.fromkeys(node.outputs, colours)
+        if any(last >= colour for colour, last in enumerate(colours)):
+            earlier = [culprits[value] for value in given.values() if value in culprits]
+            only_passes = op.mixes == "nothing" and len(given) == 1
+            blamed = next(filter(None, earlier), None if only_passes else node)
+            culprits |= dict.fromkeys(node.outputs, blamed)
+    if flat.outputs[0] not in culprits:
+        return None
+    hint = "the first layer needs `mask: A`, and nothing may go round it"
+    if image.type.channels > 1:
+        hint += f"; every layer that mixes channels needs `colours: {image.type.channels}`"
+    node = culprits[flat.outputs[0]] or flat.nodes[-1]
+    return Leak(node, "reads the pixel or the colour that it must predict", hint)
+
+
 def find_leak(flat: Graph, target: Value) -> Leak | None:
     """`flat` gives the scores, and holds nothing else."""
+    if not target.type.is_text:
+        return _pixel_leak(flat, target)
     read = {value for node in flat.nodes for value in node.inputs} | set(flat.outputs)
     seen = {target}
     for node in dependents(flat, target):

@@ -161,6 +161,13 @@ class Compiler:
         fields = interface.records(self.inputs, [v.name for v in graph.slice(outputs).inputs])
         if self.scope.lengths:
             fields = interface.with_lengths(fields, inline(graph))
+        predicted = {name for draft in drafts for name in draft.predicts.values()}
+        shares = {
+            name for stage in stages for step in stage.steps for name in step.objective.shares
+        }
+        fields = interface.with_ranges(
+            fields, (v for v in graph.inputs if v.name in predicted), shares
+        )
         entries = tuple(
             Entry(d.name, d.graph, {**fields, **d.records}, d.predicts, d.decoding) for d in drafts
         )
@@ -216,13 +223,14 @@ class Compiler:
             with self.report.collecting():
                 self.scope.type_of(item.text("`predicts`"))  # an input that failed needs no more
                 scores = self.scope.read(name, item.at)
-                if (target := self.readings.declare(scores, item, inputs)).type.is_text:
+                target = self.readings.declare(scores, item, inputs)
+                if target.type.is_text or target.type.dtype == "uint8":
                     sees_earlier_places(self.scope, scores, target, item.at)
 
     def _stages(self, flat: Graph | None) -> list[Stage]:
         stages = []
         with self.report.collecting():
-            for item in stage_items(self._item("train")):
+            for item in stage_items(self._item("train"), self.bindings):
                 with self.report.collecting():
                     stage = StageReader(self.readings, self.bindings, self.report, item).read(flat)
                     if stage is None and flat and self.document.get("train"):
@@ -247,7 +255,9 @@ class Compiler:
         self, graph: Graph, entries: Sequence[Entry], stages: Sequence[Stage]
     ) -> None:
         wanted = [*graph.outputs, *(v for entry in entries for v in entry.graph.outputs)]
-        wanted += [value for stage in stages for value in stage.objective.graph.inputs]
+        wanted += [
+            v for stage in stages for step in stage.steps for v in step.objective.graph.inputs
+        ]
         used = set(graph.slice(wanted).nodes)
         hint = "check the `from` of the layers below it"
         for node in graph.nodes:

@@ -14,11 +14,11 @@ from .callees import read_outputs
 from .document import Item
 from .elaboration import FAILED, Body
 from .generation import read_generation
-from .inputs import Declared
-from .interface import add_inputs, declare_inputs, with_lengths
+from .inputs import Declared, NoiseInput
+from .interface import add_inputs, declare_inputs, with_lengths, with_ranges
 from .layer_syntax import check_name
 from .outputs import Readings
-from .report import Poisoned, check_keys
+from .report import Poisoned, check_keys, validate
 from .scope import Scope
 from .uses import Callee
 
@@ -42,9 +42,12 @@ def _can_enter(value: Value) -> bool:
     return not (derived or found.folded or found.pending) and found.dtype == "float32"
 
 
-def _record(value: Value) -> Record:
+def _record(value: Value, noise: Item | None) -> Record:
     shape = [size if isinstance(size, int) else str(size) for size in value.type.shape]
-    return {"kind": "tensor", "name": value.name, "shape": shape}
+    if noise is None:
+        return {"kind": "tensor", "name": value.name, "shape": shape}
+    options = Item.of({"shape": shape, "distribution": noise.value}, noise.at)
+    return {"name": value.name, **validate(NoiseInput, options, "`noise`").record()}
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class EntryReader:
             graph, decoding = read_generation(name, self.main.bindings.bind(item), self.readings)
             return Draft(name, graph, {}, predictions(self.readings, graph.outputs), decoding)
         own_layers = item.get("layers")
-        keys = ["outputs", "layers", "inputs" if own_layers else "from", "generate"]
+        keys = ["outputs", "layers", *(["inputs"] if own_layers else ["from", "noise"]), "generate"]
         check_keys(item, f"the entry `{name}`", keys)
         return self._with_layers(name, item, own_layers) if own_layers else self._part(name, item)
 
@@ -90,7 +93,9 @@ class EntryReader:
             if start and (value not in graph.inputs or recomputed or not fits):
                 hint = "it must be a layer that the outputs are computed from, with plain sizes"
                 raise start.wrong(f"the entry cannot start at `{value.name}`", hint)
-        records = {value.name: _record(value) for value in cuts}
+        if (noise := item.get("noise")) and not cuts:
+            raise noise.wrong("`noise` fills the layers that `from` names, and it names none")
+        records = {value.name: _record(value, noise) for value in cuts}
         return Draft(name, graph, records, predictions(self.readings, outputs))
 
     def _claim_attributes(self, graph: Graph) -> None:
@@ -129,5 +134,5 @@ class EntryReader:
             raise error("bad-layer", message, item.key_at, hint=hint)
         self._claim_attributes(graph)
         records = {key: found.record for key, found in declared.items() if found}
-        limited = with_lengths(records, inline(graph))
+        limited = with_ranges(with_lengths(records, inline(graph)), readings.targets.values())
         return Draft(name, graph, limited, predictions(readings, outputs))

@@ -89,6 +89,9 @@ class Formula:
         match node:
             case ast.Name() | ast.Attribute(value=ast.Name()):
                 return self.read(ast.unparse(node).replace(_ESCAPE, ""))
+            case ast.IfExp() if self._is_constant(node.test):
+                holds, _ = self.bindings.evaluate(self.item, node.test)
+                return self._value(node.body if holds else node.orelse)
             case ast.UnaryOp(op=ast.USub()):
                 return self._apply(Negate(), [self._value(node.operand)])
             case ast.BinOp(left=ast.Constant(value=1), op=ast.Sub()):

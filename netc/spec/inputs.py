@@ -46,6 +46,8 @@ class ImageInput(Input):
     interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
     mean: float | tuple[float, ...] = 0.0
     std: Positive | tuple[Positive, ...] = 255.0
+    levels: Literal[2, 4, 8, 16, 32, 64, 128, 256] | None = None
+    dither: bool = False
 
     @field_validator("shape", mode="before")
     @classmethod
@@ -64,6 +66,8 @@ class ImageInput(Input):
         mean, std = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
         if max(std) < 1 and max(mean) <= 1:
             raise ValueError("`mean` and `std` are in units of 0..255; multiply these by 255")
+        if self.dither and self.levels != 2:
+            raise ValueError("`dither` goes with `levels: 2`")
         if self.resize and self.resize < min(self.shape[1:]):
             raise ValueError(
                 "`resize` is the short side before the crop, so at least that of `shape`"
@@ -72,11 +76,14 @@ class ImageInput(Input):
 
     def tensor_type(self) -> TensorType:
         mean, std = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
-        scale = ScalePixels(mean=mean, std=std)
-        return TensorType(self.shape, (CHANNELS, "H", "W"), "uint8", pending=scale)
+        scale, axes = (
+            ScalePixels(mean=mean, std=std, levels=self.levels or 256),
+            (CHANNELS, "H", "W"),
+        )
+        return TensorType(self.shape, axes, "uint8", pending=scale, levels=self.levels)
 
     def record(self) -> dict[str, Any]:
-        options = self.model_dump(include={"shape", "resize", "interpolation"})
+        options = self.model_dump(include={"shape", "resize", "interpolation", "levels", "dither"})
         return {"kind": "image", **options, "fit_by": self.fit}
 
 
@@ -196,11 +203,23 @@ class TextInput(Input):
         return {"kind": "text", "size": self._size(), **options}
 
 
+class NoiseInput(Input):
+    shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=4)]
+    distribution: Literal["normal", "uniform"] = "normal"
+
+    def tensor_type(self) -> TensorType:
+        return TensorType(self.shape, named_axes(self.shape, None))
+
+    def record(self) -> dict[str, Any]:
+        return {"kind": "noise", "shape": self.shape, "distribution": self.distribution}
+
+
 KINDS: dict[str, type[Input]] = {
     "tensor": TensorInput,
     "image": ImageInput,
     "class": ClassInput,
     "text": TextInput,
+    "noise": NoiseInput,
 }
 
 

@@ -9,7 +9,18 @@ from netc.ir import CHANNELS, Graph, Op, TensorType, Value
 from netc.ir.network import Objective
 from netc.ops.arithmetic import Reduce
 from netc.ops.encoding import OneHot
-from netc.ops.losses import Accuracy, Bce, CrossEntropy, Dice, Huber, Mae, Measure, Mse
+from netc.ops.losses import (
+    Accuracy,
+    Bce,
+    CrossEntropy,
+    Dice,
+    Huber,
+    Mae,
+    Measure,
+    Mse,
+    PixelLoss,
+    Shares,
+)
 
 from . import train_schema as schema
 from .bindings import Bindings
@@ -20,6 +31,7 @@ from .layer_syntax import check_name
 from .outputs import Readings
 from .report import Poisoned, Report
 from .scope import Place, Scope
+from .targets import check_shares
 
 
 @dataclass
@@ -54,6 +66,7 @@ class ObjectiveBuilder:
         self.from_batch = {value: value.name for value in self.network.inputs}
         self.pairs: list[tuple[Value, Value]] = []  # what the losses compare: (scores, input)
         self.generated: set[Value] = set()  # the texts that are predicted from their own past
+        self.shares: list[str] = []
         self.weighted: dict[str, Value] = {}
 
     def build(self) -> Objective | None:
@@ -82,7 +95,7 @@ class ObjectiveBuilder:
         inputs = tuple(value for value in read if value not in self.scope.producers)
         graph = Graph("measure", inputs, tuple(self.scope.nodes), results)
         from_batch = {value: self.from_batch[value] for value in inputs if value in self.from_batch}
-        return Objective(graph, losses, metrics, from_batch)
+        return Objective(graph, losses, metrics, from_batch, tuple(self.shares))
 
     def _adjust(self, op: Op, inputs: list[Value]) -> tuple[Op, list[Value]]:
         scores, target = inputs
@@ -97,6 +110,11 @@ class ObjectiveBuilder:
                 self.generated.add(target)
         if not isinstance(op, CrossEntropy | Bce):
             return op, inputs
+        if target.type.levels:
+            if scores in self.network.producers:
+                sees_earlier_places(self.network, scores, target, at)
+            return PixelLoss(how=op.how), inputs
+        inputs = [scores, self._checked_shares(op, target)]
         if "label_smoothing" not in op.model_fields_set:
             op = op.model_copy(update={"label_smoothing": self.settings.label_smoothing})
         weights, classes = self.settings.class_weights, target.type.classes
@@ -109,6 +127,17 @@ class ObjectiveBuilder:
             self.weighted[target.name] = Value(f"{target.name}_weights", found)
             self.from_batch[self.weighted[target.name]] = f"{target.name}/weights"
         return op, [*inputs, self.weighted[target.name]]
+
+    def _checked_shares(self, op: Op, target: Value) -> Value:
+        """What the spec leaves open is checked in the data, or else while it trains."""
+        at = (self.item.get("loss") or self.item).at
+        producer = self.scope.producers.get(target) or self.network.producers.get(target)
+        if check_shares(op.op, target, producer, at):
+            return target
+        if producer is None:
+            self.shares.append(target.name)
+            return target
+        return self.scope.apply(Shares(), [target], Place("target", at))[0]
 
     def _formula(self, name: str, item: Item, adjusted: bool = True) -> Value:
         place = Place(name, item.at)
@@ -164,6 +193,8 @@ class ObjectiveBuilder:
             op: Measure = Mse()
             if target.type.classes:
                 op = Bce() if scores.type.channels == 1 else CrossEntropy()
+            if target.type.levels:
+                op, scores = Bce(how="sum"), self.readings.scores(scores)
             layer = self.network.producers[scores].layer
             stem = target.name if predictors[target] == 1 else layer
             name = "loss" if len(pairs) == 1 else f"{stem}_loss"
@@ -173,6 +204,8 @@ class ObjectiveBuilder:
     def _metric_items(self, pairs: list[tuple[Value, Value]]) -> list[Item]:
         if metrics := self.item.get("metrics"):
             return metrics.several()
+        if self.item.get("update"):  # several steps would give several metrics one name
+            return []
         # Searching a whole vocabulary at each place would slow training by a tenth.
         targets = [target for _, target in pairs if target not in self.generated]
         names = dict.fromkeys("top1" if target.type.classes else "mae" for target in targets)

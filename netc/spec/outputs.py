@@ -7,6 +7,7 @@ from netc.ir import CHANNELS, Op, Value
 from netc.ops._ragged import FillPadding
 from netc.ops.activations import Identity, LogSoftmax, Sigmoid, Softmax
 from netc.ops.encoding import Standardise
+from netc.ops.losses import scores_levels
 
 from .document import Item
 from .scope import Place, Scope
@@ -48,11 +49,11 @@ class Readings:
             raise item.wrong(f"there is no input `{name}`", nearest(name, inputs), "unknown-name")
         target, found = inputs[name], value.type
         wanted = target.type
-        if wanted.dtype == "uint8":
-            message = "`predicts` names an input of type `class`, `text` or `tensor`"
-            raise item.wrong(message, code="bad-type")
         label, hint = f"{value.name} is {found}, {name} is {wanted}", None
-        fits = found.shape == wanted.shape
+        fits = found.shape == wanted.shape or bool(wanted.levels and scores_levels(found, wanted))
+        if wanted.dtype == "uint8":
+            fits &= found.axes == wanted.axes
+            hint = "`reshape` gives a vector the image's shape"
         if wanted.classes:
             label = f"{value.name} is {found}, {name} has {wanted.classes} classes"
             hint = f"give the last layer `${name}.classes` units or filters"

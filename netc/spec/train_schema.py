@@ -118,7 +118,7 @@ SCHEDULES: dict[str, type[Constant]] = {
     "one_cycle": OneCycle,
 }
 AUGMENTATIONS: dict[str, type[Options]] = {"crop": Crop, "mirror": Mirror, "pca_colour": PcaColour}
-STRUCTURED_KEYS = ("loss", "metrics", "optimizer", "schedule", "augment", "best", "freeze")
+STRUCTURED_KEYS = ("loss", "steps", "metrics", "optimizer", "schedule", "augment", "best", "freeze")
 
 
 class Settings(Options):
@@ -127,6 +127,7 @@ class Settings(Options):
     epochs: Count = 10
     batch: Count = 64
     accumulate: Count = 1
+    examples: Count | None = None  # train on only this many rows, drawn by the seed
     clip: Positive | None = None
     label_smoothing: Share = 0.0
     class_weights: Literal["balanced"] | tuple[NotNegative, ...] | dict[str, NotNegative] | None = (

@@ -1,10 +1,11 @@
 """The `train` section: its stages, and each one's settings."""
 
+from dataclasses import replace
 from typing import Any
 
 from netc.diagnostics import error, nearest
 from netc.ir import Graph, Options
-from netc.ir.network import Stage
+from netc.ir.network import Objective, Stage, Step
 from netc.ops.normalisation import BatchNorm
 from netc.passes import multiply_adds
 
@@ -16,7 +17,9 @@ from .merging import merge
 from .objectives import ObjectiveBuilder
 from .outputs import Readings
 from .report import Poisoned, Report, choose, validate
+from .steps import check_reach, named_weights, read_repeat, step_items, weights_by_part
 
+_AS_WRITTEN = ("loss", "metrics", "steps")  # their expressions name layers as well as params
 _LEAST_FOR_BF16 = 10_000_000  # multiply-adds: below this bf16 gains nothing, and costs digits
 
 
@@ -25,12 +28,14 @@ def _setting(options: Options, *always: str) -> tuple[str, dict[str, Any]]:
     return type(options).__name__, {key: getattr(options, key) for key in always} | given
 
 
+def _optimizer(item: Item) -> tuple[str, dict[str, Any]]:
+    return _setting(choose(item, "`optimizer`", schema.OPTIMIZERS)[1], "lr")
+
+
 class StageReader:
     def __init__(self, readings: Readings, bindings: Bindings, report: Report, item: Item) -> None:
         self.readings, self.bindings, self.report = readings, bindings, report
-        unbound = ("loss", "metrics")
-        found = item.mapping("`train`").items()
-        self.item = item.updated({k: bindings.bind(v) for k, v in found if k not in unbound})
+        self.item = self._bound(item)
 
     def read(self, flat: Graph | None) -> Stage | None:
         """`flat` is the network's layers, unless some of them failed."""
@@ -43,10 +48,7 @@ class StageReader:
                 schema.Settings, plain, "`train`", [*schema.STRUCTURED_KEYS, "stages"]
             )
         with self.report.collecting():
-            optimizer = item.get("optimizer") or Item("adam", item.at)
-            record["optimizer"] = _setting(
-                choose(optimizer, "`optimizer`", schema.OPTIMIZERS)[1], "lr"
-            )
+            record["optimizer"] = _optimizer(item.get("optimizer") or Item("adam", item.at))
         watches: list[tuple[schema.Watch, Item]] = []
         with self.report.collecting():
             if found := item.get("schedule"):
@@ -60,57 +62,84 @@ class StageReader:
         for found in augment.several() if (augment := item.get("augment")) else ():
             with self.report.collecting():
                 record.setdefault("augment", []).append(self._augmentation(found))
-        builder = ObjectiveBuilder(self.readings, self.bindings, self.report, item, settings)
-        objective = builder.build()
-        if objective is None or flat is None:
+        items = step_items(item) if item.get("steps") else {"": item}
+        builders, steps = [], []
+        for name, step in items.items():
+            builders.append(
+                ObjectiveBuilder(self.readings, self.bindings, self.report, step, settings)
+            )
+            if objective := builders[-1].build():
+                steps.append(self._step(name, step, objective, several=len(items) > 1))
+        if not steps or flat is None:
             return None
-        for scores, target in builder.pairs:
+        for scores, target in (pair for builder in builders for pair in builder.pairs):
             self.readings.record(scores, target)
-        known = ["loss", *objective.losses, *objective.metrics]
+        known = [
+            name for step in steps for name in (*step.objective.losses, *step.objective.metrics)
+        ]
+        if twice := next((name for name in known if known.count(name) > 1), None):
+            message = f"two steps have a loss or a metric named `{twice}`"
+            raise item.value["steps"].wrong(message, code="duplicate-name")
         for watch, found in watches:
-            if (name := watch.max or watch.min or "loss") not in known:
-                raise found.wrong(
-                    f"there is no loss or metric `{name}`", nearest(name, known), "unknown-name"
-                )
+            if (name := watch.max or watch.min or "loss") not in ("loss", *known):
+                hint = nearest(name, dict.fromkeys(["loss", *known]))
+                raise found.wrong(f"there is no loss or metric `{name}`", hint, "unknown-name")
         if errors != self.report.errors:
             raise Poisoned
-        return Stage(self._finish(settings, record, builder, flat), objective)
+        parts = weights_by_part(flat)
+        frozen = self._check_parts(settings, flat, parts)
+        for step, found_step in zip(items.values(), steps, strict=True):
+            check_reach(self._bound(step), found_step.objective, self.readings.scope, parts, frozen)
+        weighted = [name for builder in builders for name in builder.weighted]
+        return Stage(self._finish(settings, record, weighted, flat), tuple(steps))
+
+    def _bound(self, item: Item) -> Item:
+        found = item.mapping("`train`").items()
+        return item.updated({k: self.bindings.bind(v) for k, v in found if k not in _AS_WRITTEN})
+
+    def _step(self, name: str, item: Item, objective: Objective, several: bool) -> Step:
+        if not name:
+            return Step(objective, {})
+        item = self._bound(item)
+        updated = [part.text("a layer") for part in item.value["update"].several()]
+        settings: dict[str, Any] = {"name": name, "update": updated}
+        if (repeat := read_repeat(item)) > 1:
+            settings["repeat"] = repeat
+        if own := item.get("optimizer"):
+            settings["optimizer"] = _optimizer(_merged("optimizer", self.item, own))
+        if several and "loss" in objective.losses:
+            objective = replace(objective, losses={f"{name}_loss": objective.losses["loss"]})
+        return Step(objective, settings)
 
     def _finish(
         self,
         settings: schema.Settings,
         structured: dict[str, Any],
-        builder: ObjectiveBuilder,
+        weighted: list[str],
         flat: Graph,
     ) -> dict[str, Any]:
         plain = settings.model_dump(exclude_defaults=True, exclude={"label_smoothing", "seed"})
         record = {"epochs": settings.epochs, "batch": settings.batch, **structured, **plain}
         if settings.class_weights is not None:
-            record["class_weights"] = dict.fromkeys(builder.weighted, settings.class_weights)
+            record["class_weights"] = dict.fromkeys(weighted, settings.class_weights)
         if settings.precision == "auto" and multiply_adds(flat) < _LEAST_FOR_BF16:
             record["precision"] = "fp32"
-        self._check_parts(settings, flat)
         if freeze := self.item.get("freeze"):
             record["freeze"] = [item.text("a layer") for item in freeze.several()]
         return record
 
-    def _check_parts(self, settings: schema.Settings, flat: Graph) -> None:
-        """That `freeze` and `lr_scale` name layers, and that those left can be trained."""
+    def _check_parts(
+        self, settings: schema.Settings, flat: Graph, parts: dict[str, set[str]]
+    ) -> set[str]:
+        """That `freeze` and `lr_scale` name layers, and that those left can be trained.
+
+        Returns the frozen weights.
+        """
         learners = [node for node in flat.nodes if any(w.learned for w in node.weights.values())]
-        parts = [node.module.split(".") for node in learners]
-        paths = dict.fromkeys(".".join(p[:n]) for p in parts for n in range(1, len(p) + 1))
         frozen = freeze.several() if (freeze := self.item.get("freeze")) else []
-        scaled = [
-            Item(key, inner.key_at or inner.at)
-            for key, inner in self.item.section("lr_scale").items()
-        ]
-        for item in (*frozen, *scaled):
-            if (name := item.text("a layer")) not in paths:
-                raise item.wrong(
-                    f"there is no layer or module `{name}` with weights",
-                    nearest(name, paths),
-                    "unknown-name",
-                )
+        weights = {name for item in frozen for name in named_weights(item, parts)}
+        for key, inner in self.item.section("lr_scale").items():
+            named_weights(Item(key, inner.key_at or inner.at), parts)
         prefixes = tuple(f"{item.text('a layer')}." for item in frozen)
         live = [node for node in learners if not f"{node.module}.".startswith(prefixes)]
         if frozen and not live:
@@ -123,6 +152,7 @@ class StageReader:
                 raise self.item.value["batch"].wrong(
                     f"`{node.layer}` cannot normalise a batch of one"
                 )
+        return weights
 
     def _augmentation(self, item: Item) -> tuple[str, dict[str, Any]]:
         layer = read_layer(item)
@@ -142,7 +172,16 @@ class StageReader:
         return _setting(options)
 
 
-def stage_items(train: Item) -> list[Item]:
+def _merged(key: str, base: Item, changes: Item) -> Item:
+    """An optimizer's or a schedule's options over those of `base`."""
+    old = base.get(key)
+    old = Item({"type": old}, old.at) if old and isinstance(old.value, str) else old
+    return merge(
+        old or Item.of({"type": "adam"} if key == "optimizer" else {}, changes.at), changes
+    )
+
+
+def stage_items(train: Item, bindings: Bindings) -> list[Item]:
     """Each stage's keys over the section's own. Only optimizers and schedules merge by key."""
     train.mapping("`train`")
     base, stages = train.updated({"stages": None}), train.get("stages")
@@ -150,15 +189,20 @@ def stage_items(train: Item) -> list[Item]:
         return [base]
     items = []
     for stage in stages.sequence("`stages`") or [Item({}, stages.at)]:
-        changes = dict(stage.mapping("a stage"))
-        if "seed" in changes:
-            raise changes["seed"].wrong("a run has one `seed`: give it beside `stages`")
+        changes: dict[str, Item | None] = {**stage.mapping("a stage"), "when": None}
+        if when := stage.get("when"):
+            if not isinstance(runs := bindings.bind(when).value, bool):
+                raise when.wrong("`when` must be true or false")
+            if not runs:
+                continue
+        if seed := stage.get("seed"):
+            raise seed.wrong("a run has one `seed`: give it beside `stages`")
         for key in {"optimizer", "schedule"} & changes.keys():
-            old = base.get(key)
-            old = Item({"type": old}, old.at) if old and isinstance(old.value, str) else old
-            changes[key] = merge(
-                old or Item.of({"type": "adam"} if key == "optimizer" else {}, stage.at),
-                changes[key],
-            )
+            changes[key] = _merged(key, base, stage.value[key])
+        for key, other in (("steps", "loss"), ("loss", "steps")):  # each takes the other's place
+            if stage.get(key):
+                changes.setdefault(other, None)
         items.append(base.updated(changes))
+    if not items:
+        raise stages.wrong("`when` leaves out every stage")
     return items

@@ -1,5 +1,6 @@
 """Checking raw tensors against what a graph takes, so that each device gives the same error."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -68,7 +69,8 @@ class Signature:
         limit, noun = self._id_limits.get(name), "id"
         owner = name.removesuffix("_lengths")
         if not limit and owner != name and owner in feed and array.dtype == np.int64:
-            limit, noun = feed[owner].shape[1] + 1, "length"
+            places = feed[owner].shape[1 : 3 if feed[owner].dtype == np.uint8 else 2]
+            limit, noun = math.prod(places) + 1, "length"
         if limit and (wrong := array[(array < 0) | (array >= limit)]).size:
             message = f"`{name}` has the {noun} {wrong[0]}; {noun}s run from 0 to {limit - 1}"
             raise Error("bad-input", message)

@@ -15,7 +15,7 @@ SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly 
 class Output:
     name: str
     predicts: str | None = None  # the field whose labels or units it is in
-    form: str = "numbers"  # numbers, logits, probabilities, or generated
+    form: str = "numbers"  # numbers, logits, probabilities, generated, or an image's causal logits
     class_axis: int = 0  # not counting the batch
     # For each ragged axis: its number, the tensor of lengths, and steps `(length * a + b) // c`.
     ragged: Sequence[tuple[int, str, Sequence[Sequence[int]]]] = ()
@@ -53,6 +53,12 @@ class Contract:
     minimum_sizes: dict[str, int] = field(default_factory=dict)  # of free axes
     maximum_sizes: dict[str, int] = field(default_factory=dict)
     generation: Generation | None = None
+
+    @property
+    def random(self) -> bool:
+        """Whether its results follow from a seed."""
+        noise = any(field.kind == "noise" for field in self.fields)
+        return noise or bool(self.generation and self.generation.samples)
 
     def field_named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)

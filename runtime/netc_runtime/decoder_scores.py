@@ -1,15 +1,17 @@
-"""Measuring a file that generates text: how likely it finds the answers, and its BLEU."""
+"""Measuring a file that holds a decoder: how likely it finds the answers, and its BLEU."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from .data import Examples, Field, Picture, Table, Text
+from .data import Examples, Field, Image, Picture, Table, Text
 from .data.text import tokenise
 from .model import Model
 from .sampling import Sampling
-from .tallies import Scores, likelihood_metrics
+from .tallies import Scores, image_metrics, likelihood_metrics
+
+_PIXEL_ROWS = 64  # in a batch: with more, a decoder's memory no longer fits in the cache
 
 
 def _likelihood(model: Model, examples: Examples, target: Text) -> tuple[dict[str, float], int]:
@@ -28,6 +30,22 @@ def _likelihood(model: Model, examples: Examples, target: Text) -> tuple[dict[st
         nats -= float(scores[generation.score].sum(dtype=np.float64))
         tokens, count = tokens + int(lengths[rows].sum()), count + len(rows)
     return likelihood_metrics(nats, tokens or 1), count
+
+
+def _image_likelihood(
+    model: Model, examples: Examples, target: Image
+) -> tuple[dict[str, float], int]:
+    generation = model.contract.generation
+    assert generation is not None
+    nats, count, examples.dither_seed = 0.0, 0, 0
+    for rows, arrays in examples.in_order(_PIXEL_ROWS, skip=True):
+        whole = Sampling(seed=0, keep=1).feed(model.contract, rows, prompted=True)
+        scores = model.run_batch(arrays | whole | {generation.prompt: arrays[target.name]})
+        nats, count = (
+            nats - float(scores[generation.score].sum(dtype=np.float64)),
+            count + len(rows),
+        )
+    return image_metrics(nats, count or 1, target), count
 
 
 def _bleu(model: Model, inputs: Sequence[Field], target: Text, table: Table) -> float:
@@ -64,6 +82,10 @@ def measure_decoder(
 ) -> tuple[Scores, int, list[str]]:
     """`fields` are the inputs and then the target. With the rows measured, and those unreadable."""
     *inputs, target = fields
+    if isinstance(target, Image):
+        examples = Examples(fields, table)
+        metrics, count = _image_likelihood(model, examples, target)
+        return Scores(target.name, metrics, []), count, examples.unreadable
     assert isinstance(target, Text)
     examples = Examples([*inputs, replace(target, shortest=0)], table)
     metrics, count = _likelihood(model, examples, target)

@@ -48,16 +48,22 @@ def _choose(
 
 def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
     contract = model.contract
-    predicted = [(o, contract.field_named(o.predicts)) for o in contract.outputs if o.predicts]
+    single = {found.name for found in model.session.native.get_outputs() if len(found.shape) == 1}
+    predicted = [
+        (output, contract.field_named(output.predicts) if output.predicts else None)
+        for output in contract.outputs
+        if output.predicts or output.name in single
+    ]
+    if not model.required and not contract.generation:
+        message = f"{model.path} draws from noise alone, so no data has the answers to it"
+        raise Error("bad-model", message, "look at its samples with `netc run`")
     if not predicted:
         raise Error(
             "bad-model",
             f"no output of {model.path} says what it predicts, so there is nothing to measure",
             "add `predicts: INPUT` to the output layer, and export again",
         )
-    fields = list(
-        dict.fromkeys([*map(contract.field_named, contract.inputs), *(f for _, f in predicted)])
-    )
+    fields = list(dict.fromkeys([*model.required, *(f for _, f in predicted if f)]))
     split, table = _choose(model, source, fields, split)
     fields = bind(table, fields, contract.fields)[1]
     if contract.generation:
@@ -65,6 +71,7 @@ def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluati
         scores = {contract.generation.target: found}
     else:
         examples, count = Examples(fields, table), 0
+        examples.dither_seed = 0
         tallies = [tally_for(output, field) for output, field in predicted]
         for rows, arrays, predictions in model.stream(examples, True, Sampling(seed=0)):
             count += len(rows)

@@ -13,6 +13,7 @@ from .checking import Signature
 from .contract import Contract, read_contract
 from .data import Arrays, Error, Examples, Field, Mask, Picture, Table, Text, listing
 from .data.examples import Rows
+from .data.fields import without_noise
 from .devices import first_line, open_session
 from .predictions import Predictions
 from .sampling import Sampling
@@ -60,15 +61,20 @@ class Model:
         if (generation := self.contract.generation) is None:
             return None
         target = self.contract.field_named(generation.target)
-        assert isinstance(target, Text)
+        if not isinstance(target, Text):
+            return replace(target, name=generation.prompt, target=False)
         whole: dict[str, Any] = {"eos": False, "shortest": 0, "window": None, "truncate": None}
         return replace(target, name=generation.prompt, bind=target.bind or target.name, **whole)
 
     @property
     def inputs(self) -> list[Field]:
         """What each example gives. For a decoder with no other input, that is its prompt."""
-        fields = [self.contract.field_named(name) for name in self.contract.inputs]
-        return fields or ([self.prompt] if self.prompt else [])
+        return self.required or ([self.prompt] if self.prompt else [])
+
+    @property
+    def required(self) -> list[Field]:
+        """The inputs that it cannot run without."""
+        return without_noise(map(self.contract.field_named, self.contract.inputs))
 
     def predict(self, /, *values: Any, **named: Any) -> Predictions:
         """Prepare and run examples: for each input, one value or a list of them.
@@ -88,32 +94,51 @@ class Model:
         temperature: float | None = None,
         top_k: int | None = None,
         max_length: int | None = None,
+        keep: float | None = None,
         **named: Any,
     ) -> Predictions:
         """`predict`, with `n` results for each example, which all start with its `prompt`."""
-        options = {"temperature": temperature, "top_k": top_k, "max_length": max_length}
+        options = {
+            "temperature": temperature,
+            "top_k": top_k,
+            "max_length": max_length,
+            "keep": keep,
+        }
         return self._predict(values, named, prompt, Sampling.of(n=n, seed=seed, **options))
 
     def _predict(
         self, values: Sequence[Any], named: Mapping[str, Any], prompt: Any, sampling: Sampling
     ) -> Predictions:
+        if values or named or self.required:
+            examples = self.examples(self.inputs, self._table(values, named), sampling, prompt)
+        else:
+            examples = self.from_nothing(sampling, prompt)
+        parts = [(rows, found) for rows, _, found in self.stream(examples, sampling=sampling)]
+        return Predictions.joined(parts)
+
+    def from_nothing(self, sampling: Sampling, prompt: Any = None) -> Examples:
+        """For a model that needs no input."""
+        if isinstance(self.prompt, Text) or (self.prompt and prompt is not None):
+            return self.examples(
+                self.inputs, self._table(["" if prompt is None else prompt], {}), sampling
+            )
+        return self.examples(
+            [], Table("the samples", {"": np.zeros((1, 0))}, named=False), sampling, prompt
+        )
+
+    def _table(self, values: Sequence[Any], named: Mapping[str, Any]) -> Table:
         fields = self.inputs
-        if self.prompt and not self.contract.inputs and not values and not named:
-            values, prompt = ["" if prompt is None else prompt], None
         names = [field.name for field in fields]
         given = dict(zip(names, values, strict=False)) | dict(named)
         if len(values) + len(named) != len(given) or given.keys() != set(names):
-            raise Error("bad-input", f"the model takes {listing(names)}, once each")
+            raise Error("bad-input", f"the model takes {listing(names) or 'no input'}, once each")
         columns = {field.name: as_rows(field, given[field.name]) for field in fields}
         sizes = {len(cells) for cells in columns.values()}
         if len(sizes) > 1 or 0 in sizes:
             counts = ", ".join(f"`{name}` has {len(cells)}" for name, cells in columns.items())
             message = f"the inputs need the same number of examples, one at least: {counts}"
             raise Error("bad-input", message)
-        table = Table("the input", columns, named=False)
-        examples = self.examples(fields, table, sampling, prompt)
-        parts = [(rows, found) for rows, _, found in self.stream(examples, sampling=sampling)]
-        return Predictions.joined(parts)
+        return Table("the input", columns, named=False)
 
     def examples(
         self, fields: Sequence[Field], table: Table, sampling: Sampling, prompt: Any = None
@@ -121,7 +146,7 @@ class Model:
         """A table's rows, each `sampling.n` times over, with a prompt for all or for each."""
         sampling.check(self.contract)
         if prompt is not None:
-            if self.prompt is None or not self.contract.inputs:
+            if self.prompt is None or not self.required:
                 reason = "its input is its prompt" if self.prompt else "it does not generate"
                 raise Error("bad-option", f"this model takes no further prompt: {reason}")
             cells = list(as_rows(self.prompt, prompt))
@@ -171,7 +196,12 @@ class Model:
         """
         sampling = sampling or Sampling()
         for rows, arrays in examples.batches(self.batches(examples), skip):
-            yield rows, arrays, self.run_batch(arrays | sampling.feed(self.contract, rows))
+            prompted = self.prompt is not None and self.prompt.name in arrays
+            yield (
+                rows,
+                arrays,
+                self.run_batch(arrays | sampling.feed(self.contract, rows, prompted)),
+            )
 
     def run_batch(self, arrays: Arrays) -> Predictions:
         """`run` on those of a batch's arrays that the graph takes."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import Contract, Output
-from .data import Arrays, Class, Error, Mask, Text
+from .data import Arrays, Class, Error, Image, Mask, Text
 from .data.examples import Rows
 
 
@@ -68,6 +68,17 @@ class Predictions(dict[str, NDArray[Any]]):
         """For each example its text; of the first output that predicts one, by default."""
         field, rows = self.token_ids(output)
         return [field.decode(row.tolist()) for row in rows]
+
+    def greys(self, output: str | None = None) -> NDArray[Any]:
+        """`images` before they are rounded."""
+        found, field = self._predicting(output, Image, "an image")
+        if found.form == "generated":
+            return self[found.name]
+        return np.asarray(field.greys(self[found.name], found.form.endswith("logits")))
+
+    def images(self, output: str | None = None) -> NDArray[np.uint8]:
+        """[N, H, W, C]; of the first output that predicts an image, by default."""
+        return np.asarray(np.nan_to_num(self.greys(output)).round(), np.uint8)
 
     def _predicting(self, name: str | None, kind: Any, noun: str) -> tuple[Output, Any]:
         for output in self.contract.outputs:

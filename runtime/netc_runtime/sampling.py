@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .contract import Contract
-from .data import Arrays, Error
+from .data import Arrays, Error, Image, Noise
 from .data.examples import Rows
 
 
@@ -24,12 +24,13 @@ class Sampling:
     temperature: float | None = None
     top_k: int | None = None
     max_length: int | None = None
+    keep: float | None = None  # the share of an image's rows that its prompt gives; half by default
 
     @classmethod
     def of(cls, **options: float | None) -> "Sampling":
         given = {key: value for key, value in options.items() if value is not None}
         for key, value in given.items():
-            whole, least = key != "temperature", int(key in ("n", "max_length"))
+            whole, least = key not in ("temperature", "keep"), int(key in ("n", "max_length"))
             kinds = (int, np.integer) if whole else (int, float, np.number)
             if not isinstance(value, kinds) or not least <= value < 2**63 or math.isnan(value):
                 wanted = f"a {'whole ' * whole}number, {least} or more"
@@ -38,35 +39,42 @@ class Sampling:
 
     def check(self, contract: Contract) -> None:
         generation = contract.generation
+        kind = generation and contract.field_named(generation.target).kind
         samples = bool(generation and generation.samples)
-        asked = {"n": self.n > 1, "temperature": self.temperature is not None, "top_k": self.top_k}
-        for key, given in asked.items():
-            if given and not samples:
-                hint = "an entry with `generate` and `sample: true` does"
-                raise Error("bad-option", f"`{key}` needs a model that samples", hint)
-        if self.max_length is None:
-            return
-        if generation is None:
-            raise Error("bad-option", "`max_length` needs a model that generates text")
-        most = contract.maximum_sizes.get(f"{generation.target}_tokens", 1_000_000)
-        if self.max_length > most:
+        needs = {
+            "n": (contract.random, "takes noise or samples"),
+            "temperature": (samples, "samples a text or pixels"),
+            "top_k": (samples and kind == "text", "samples a text"),
+            "max_length": (kind == "text", "generates a text"),
+            "keep": (kind == "image", "generates an image pixel by pixel"),
+        }
+        for key, (able, model) in needs.items():
+            if not able and getattr(self, key) != getattr(Sampling, key):
+                hint = "another entry of the same spec may be one"
+                raise Error("bad-option", f"`{key}` needs a model that {model}", hint)
+        if (self.keep or 0) > 1:
+            raise Error("bad-option", f"`keep` is a share from 0 to 1, not {self.keep}")
+        most = contract.maximum_sizes.get(f"{generation and generation.target}_tokens", 1_000_000)
+        if (self.max_length or 0) > most:
             message = f"`max_length` is {self.max_length:,}, and this model's limit is {most:,}"
             raise Error("bad-option", message)
 
-    def feed(self, contract: Contract, rows: Rows) -> Arrays:
+    def feed(self, contract: Contract, rows: Rows, prompted: bool = False) -> Arrays:
         """Each row has a stream of its own, so its result does not depend on its batch."""
-        generation = contract.generation
-        if generation is None:
-            return {}
         settings = {
             "max_length": (self.max_length, np.int64),
             "temperature": (self.temperature, np.float32),
             "top_k": (self.top_k, np.int64),
         }
         arrays = {k: np.array(v, dtype) for k, (v, dtype) in settings.items() if v is not None}
-        if not generation.samples:
-            arrays.pop("top_k", None)
-            return arrays
-        streams = (np.random.default_rng([self.seed, row]) for row in rows.tolist())
-        places = self.max_length or generation.max_length
-        return arrays | {generation.noise: np.stack([s.random(places, "f") for s in streams])}
+        noises = [field for field in contract.fields if isinstance(field, Noise)]
+        if (generation := contract.generation) and generation.samples:
+            shape: tuple[int, ...] = (self.max_length or generation.max_length,)
+            if isinstance(image := contract.field_named(generation.target), Image):
+                shape = (*image.size, image.shape[0])
+                kept = round((0.5 if self.keep is None else self.keep) * shape[0]) * shape[1]
+                if prompted:
+                    arrays[f"{generation.prompt}_lengths"] = np.full(len(rows), kept)
+            noises.append(Noise(generation.noise, shape, "uniform"))
+        streams = [np.random.default_rng([self.seed, row]) for row in rows.tolist() if noises]
+        return arrays | {noise.name: np.stack([noise.draw(s) for s in streams]) for noise in noises}

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import Output
-from .data import Arrays, Class, Field, Frames, Mask, Text
+from .data import Arrays, Class, Field, Frames, Image, Mask, Text
 from .predictions import Predictions, label_names
 
 
 @dataclass(frozen=True)
 class Scores:
-    predicts: str
+    predicts: str | None
     metrics: dict[str, float]
     classes: list[dict[str, Any]]  # one row for each class that occurs or is predicted
 
@@ -123,7 +123,58 @@ class _TokenTally:
         return Scores(self.field.name, {"top1": _ratio(self.right, self.tokens), **metrics}, [])
 
 
-def tally_for(output: Output, field: Field) -> _ClassTally | _TokenTally | _NumberTally:
+def image_metrics(nats: float, images: int, field: Image) -> dict[str, float]:
+    bits = nats / images / math.prod(field.shape) / math.log(2)
+    return {"nats_per_image": nats / images, "bits_per_value": bits}
+
+
+class _PixelTally:
+    """The likelihood under a model of pixels, and otherwise the squared error of pixels in 0..1."""
+
+    def __init__(self, output: Output, field: Image) -> None:
+        self.output, self.field = output, field
+        self.total, self.images = 0.0, 0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        levels = self.field.levels or 256
+        answers = batch[self.field.name].astype(np.int64) * levels // 256
+        self.images += len(answers)
+        if self.output.form == "causal logits":
+            scores = self.field.level_scores(predictions[self.output.name])
+            chosen = np.take_along_axis(scores, answers[..., None], 4)[..., 0]
+            self.total += float((np.logaddexp.reduce(scores, 4) - chosen).sum(dtype=np.float64))
+        else:
+            errors = predictions.greys(self.output.name) / 255 - answers / (levels - 1)
+            self.total += float(np.square(errors).mean((1, 2, 3)).sum())
+
+    def scores(self) -> Scores:
+        if self.output.form == "causal logits":
+            return Scores(self.field.name, image_metrics(self.total, self.images, self.field), [])
+        return Scores(self.field.name, {"mse": self.total / self.images}, [])
+
+
+class _MeanTally:
+    """For an output that is one number for each example, such as a loss that layers work out."""
+
+    def __init__(self, output: Output) -> None:
+        self.output, self.total, self.rows = output, 0.0, 0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        self.total += float(predictions[self.output.name].sum(dtype=np.float64))
+        self.rows += len(predictions[self.output.name])
+
+    def scores(self) -> Scores:
+        return Scores(None, {"mean": self.total / self.rows}, [])
+
+
+Tally = _ClassTally | _TokenTally | _PixelTally | _NumberTally | _MeanTally
+
+
+def tally_for(output: Output, field: Field | None) -> Tally:
     if isinstance(field, Class | Mask):
         return _ClassTally(output, field)
-    return _TokenTally(output, field) if isinstance(field, Text) else _NumberTally(output, field)
+    if isinstance(field, Text):
+        return _TokenTally(output, field)
+    if isinstance(field, Image):
+        return _PixelTally(output, field)
+    return _NumberTally(output, field) if field else _MeanTally(output)

@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from .data import replacing
+from .data import Error, replacing
 from .data.numerals import is_number
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
@@ -53,3 +53,8 @@ def mask_stem(cell: Any, row: int, taken: set[str]) -> str:
         name = f"{stem}_predicted{count}"
     taken.add(name.lower())
     return name
+
+
+def refuse_overwriting(output: Path, inputs: Sequence[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise Error("bad-option", f"{output} is an input, so it cannot take the results")

@@ -24,7 +24,7 @@ def measure(formula, x, y, declared=None, class_weights=None, **train):
     """Each example's value of `formula`, from the PyTorch forms of its ops."""
     train |= {"loss": formula} | ({"class_weights": class_weights} if class_weights else {})
     inputs = {"x": x.shape[1:], "y": declared or y.shape[1:]}
-    objective = compile_document(spec(inputs, *LAYERS, train=train)).stages[0].objective
+    objective = compile_document(spec(inputs, *LAYERS, train=train)).objectives[0]
     arrays = {"scores": x, "chances": sigmoid(x), "y": y, "y_weights": class_weights}
     namespace = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "Tensor": torch.Tensor}
     code = SimpleNamespace(require=lambda source: exec(source, namespace))

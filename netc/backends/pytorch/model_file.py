@@ -27,20 +27,24 @@ def scaling_nodes(network: Network, objective: Objective) -> list[Node]:
     return [node for node in scaling if node.outputs[0] in objective.graph.inputs]
 
 
-def training_graph(network: Network) -> Graph:
-    """The part of the network whose values the losses and metrics read."""
-    wanted: set[Value] = set()
-    for objective in (stage.objective for stage in network.stages):
-        scaling = scaling_nodes(network, objective)
-        read = {*objective.graph.inputs, *(node.inputs[0] for node in scaling)}
-        wanted |= read - {node.outputs[0] for node in scaling}
-    graph = network.graph
+def training_graph(network: Network, objective: Objective) -> Graph:
+    """The part of the network whose values these losses and metrics read."""
+    scaling, graph = scaling_nodes(network, objective), network.graph
+    read = {*objective.graph.inputs, *(node.inputs[0] for node in scaling)}
+    wanted = read - {node.outputs[0] for node in scaling}
     return graph.slice(value for node in graph.nodes for value in node.outputs if value in wanted)
 
 
-def training_method(network: Network) -> str:
-    same = training_graph(network).outputs == network.graph.outputs
-    return "forward" if same else TRAINING_METHOD
+def training_methods(network: Network) -> dict[tuple[Value, ...], str]:
+    """By their outputs. Each stage and step runs only the layers that it needs."""
+    methods = {network.graph.outputs: "forward"}
+    names = Names(
+        [*(node.module for node in network.graph.nodes), *(e.name for e in network.entries)]
+    )
+    for objective in network.objectives:
+        if (outputs := training_graph(network, objective).outputs) not in methods:
+            methods[outputs] = names.take(TRAINING_METHOD)
+    return methods
 
 
 def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
@@ -49,17 +53,15 @@ def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
 
     forward = network.graph.slice(network.graph.outputs)
     methods = {"forward": draft(forward)}
-    if network.stages and training_method(network) != "forward":
-        training = training_graph(network)
-        methods[TRAINING_METHOD] = draft(training)
+    for outputs, name in list(training_methods(network).items())[1:]:
+        training = network.graph.slice(outputs)
+        methods[name] = draft(training)
         rest = forward.slice(forward.outputs, training.outputs)
-        if {*training.nodes} | {*rest.nodes} == {*forward.nodes} and not {*training.nodes} & {
-            *rest.nodes
-        }:
+        if sorted(map(id, (*training.nodes, *rest.nodes))) == sorted(map(id, forward.nodes)):
             writer = classes.step_writer(forward)  # forward() goes on from where training stops
             arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
             results = {writer.stand_in(value, ""): value for value in training.outputs}
-            first = Step(TRAINING_METHOD, f"self.{TRAINING_METHOD}({arguments})", results)
+            first = Step(name, f"self.{name}({arguments})", results)
             rest = Graph(forward.name, forward.inputs, rest.nodes, forward.outputs)
             methods["forward"] = draft_of(rest, writer, first=[first])
     for entry in network.entries:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netc.ir import Code, Graph, call, literal
-from netc.ir.network import Network, Objective, Record
+from netc.ir import Code, Graph, call, literal, unless
+from netc.ir.network import Network, Objective, Record, Stage
 from netc.ops.dense import Embed
 from netc.passes import inline
 
 from .bodies import write_body
 from .helpers import Helpers
-from .model_file import scaling_nodes, training_graph, training_method
+from .model_file import entry_method, scaling_nodes, training_graph, training_methods
 from .source import Names, defined_in, docstring, join_sections, statement, torch_imports
 from .step_writer import StepWriter
 from .steps import Step
@@ -23,6 +23,8 @@ _FIELD_DEFAULTS = {
     "target": False,
     "shortest": 1,
     "eos": False,
+    "dither": False,
+    "distribution": "normal",
 }
 _SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}
 _HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
@@ -73,14 +75,14 @@ def _source(record: Record, folder: Path) -> Code:
 
 
 def _measure(name: str, network: Network, objective: Objective, helpers: Helpers) -> str:
-    training, scaling = training_graph(network), scaling_nodes(network, objective)
+    training, scaling = training_graph(network, objective), scaling_nodes(network, objective)
     from_batch = {value: value.name for value in network.graph.inputs} | dict(objective.from_batch)
     graph = Graph(name, tuple(from_batch), (*scaling, *objective.graph.nodes), ())
     writer = StepWriter(graph, helpers, str, lambda node: "model" if node in scaling else None)
     variables = {
         writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()
     }
-    method = training_method(network)
+    method = training_methods(network)[training.outputs]
     arguments = ", ".join(writer.stand_ins[value] for value in training.inputs)
     expression = f"kit.full_precision(model{f'.{method}' * (method != 'forward')}({arguments}))"
     first = Step(
@@ -108,10 +110,11 @@ def _measure(name: str, network: Network, objective: Objective, helpers: Helpers
     return "\n".join(lines)
 
 
-def _stage(settings: Record, measure: str) -> Code:
+def _options(settings: Record) -> dict[str, Any]:
     options = dict(settings)
-    name, chosen = options["optimizer"]
-    options["optimizer"] = call("partial", Code(f"torch.optim.{name}"), **chosen)
+    if "optimizer" in options:
+        name, chosen = options["optimizer"]
+        options["optimizer"] = call("partial", Code(f"torch.optim.{name}"), **chosen)
     for key, module in (("schedule", "schedules"), ("best", "kit")):
         if key in options:
             options[key] = call(f"{module}.{options[key][0]}", **options[key][1])
@@ -119,7 +122,41 @@ def _stage(settings: Record, measure: str) -> Code:
         options["augment"] = [
             call(f"augment.{name}", **chosen) for name, chosen in options["augment"]
         ]
-    return call("kit.Stage", Code(measure), **options)
+    return options
+
+
+def _stage(stage: Stage, measures: list[Code]) -> Code:
+    pairs = zip(measures, stage.steps, strict=True)
+    steps = [call("kit.Step", measure, **_options(step.settings)) for measure, step in pairs]
+    return call(
+        "kit.Stage", steps if stage.steps[0].settings else measures[0], **_options(stage.settings)
+    )
+
+
+def _samples(network: Network) -> Code | None:
+    """The first entry that draws the network's image from inputs that training has."""
+    for entry in network.entries:
+        inputs = [value.name for value in entry.graph.inputs]
+        noises = {
+            name: record for name, record in entry.fields.items() if record["kind"] == "noise"
+        }
+        own = [name for name in inputs if entry.fields.get(name) != network.fields.get(name)]
+        for index, value in enumerate(entry.graph.outputs):
+            name = entry.predicts.get(value.name, "")
+            is_image = network.fields.get(name, {}).get("kind") == "image"
+            if is_image and {*own} <= noises.keys() and name not in own:
+                return call(
+                    "kit.Samples",
+                    entry_method(network, entry),
+                    [_field(noises[name]) if name in noises else name for name in inputs],
+                    name,
+                    output=unless(0, index),
+                    logits=unless(
+                        False, bool(network.fields[name]["levels"]) and not value.type.probabilities
+                    ),
+                    decoded=unless(False, bool(entry.decoding)),
+                )
+    return None
 
 
 def write_train(network: Network, folder: Path) -> str:
@@ -127,19 +164,24 @@ def write_train(network: Network, folder: Path) -> str:
     functions: dict[str, str] = {}  # stages with one loss share a function
     stages = []
     for stage in network.stages:
-        text = _measure("measure", network, stage.objective, helpers)
-        name = functions.setdefault(text, f"measure{len(functions) + 1 if functions else ''}")
-        stages.append(_stage(stage.settings, name))
+        texts = (_measure("measure", network, step.objective, helpers) for step in stage.steps)
+        names = [
+            functions.setdefault(t, f"measure{len(functions) + 1 if functions else ''}")
+            for t in texts
+        ]
+        stages.append(_stage(stage, list(map(Code, names))))
     inputs = [_field(record) for record in network.fields.values()]
-    vectors = _vectors(network, folder)
+    extras = {"vectors": _vectors(network, folder), "samples": _samples(network)}
+    extras = {key: value for key, value in extras.items() if value}
     settings = [
         "HERE = Path(__file__).resolve().parent",
         f"SEED = {network.seed}",
         *statement(0, "INPUTS = ", literal(inputs)),
         *statement(0, "DATA = ", _source(network.data, folder)),
-        *(statement(0, "VECTORS = ", literal(vectors)) if vectors else ()),
+        *(line for k, v in extras.items() for line in statement(0, f"{k.upper()} = ", literal(v))),
     ]
-    parts = f"HERE, {network.name}, INPUTS, DATA, STAGES, SEED{', VECTORS' * bool(vectors)}"
+    parts = f"HERE, {network.name}, INPUTS, DATA, STAGES, SEED"
+    parts += "".join(f", {key}={key.upper()}" for key in extras)
     main = [
         "def main() -> None:",
         *statement(1, "", f"kit.main(kit.Project({parts}))"),

@@ -6,8 +6,9 @@ SentencePiece for subwords.
 
 from .errors import Error, listing
 from .examples import Arrays, Examples, unreadable_report
-from .fields import Class, Field, Tensor
+from .fields import Class, Field, Noise, Tensor
 from .files import replacing, write_text
+from .grids import grid, write_png
 from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
 from .sequences import Frames, Sequential, Text
@@ -26,6 +27,7 @@ __all__ = [
     "Holdout",
     "Image",
     "Mask",
+    "Noise",
     "Picture",
     "Provenance",
     "Sequential",
@@ -35,6 +37,7 @@ __all__ = [
     "Text",
     "code_hash",
     "field_from_json",
+    "grid",
     "listing",
     "read_metadata",
     "read_provenance",
@@ -42,5 +45,6 @@ __all__ = [
     "read_vectors",
     "replacing",
     "unreadable_report",
+    "write_png",
     "write_text",
 ]

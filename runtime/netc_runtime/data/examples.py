@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Error
-from .fields import Field
+from .fields import Field, without_noise
 from .pictures import Image, Picture
 from .sequences import RaggedRows, Sequential, Text
 from .table import Table
@@ -26,7 +26,9 @@ class Examples:
         self.arrays: Arrays = {}
         self.ragged: dict[str, RaggedRows] = {}
         self._undecoded: dict[Picture, Any] = {}
-        for field in fields:
+        self.dither_seed: int | None = None  # without one, no image is dithered
+        self._dithered = [field.name for field in fields if getattr(field, "dither", False)]
+        for field in without_noise(fields):
             if isinstance(field, Sequential):
                 self.ragged[field.name] = field.rows(table)
                 self.rows = np.arange(len(self.ragged[field.name]))  # a corpus has one a window
@@ -65,6 +67,16 @@ class Examples:
 
     def batches(self, groups: Sequence[Rows], skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
         """Each group of rows as arrays. With `skip`, a bad image goes to `unreadable`."""
+        names = () if self.dither_seed is None else self._dithered
+        random = np.random.default_rng(self.dither_seed) if names else None
+        for rows, arrays in self._batches(groups, skip):
+            for name in names:
+                assert random is not None
+                white = random.integers(255, size=arrays[name].shape, dtype=np.uint8) < arrays[name]
+                arrays[name] = white * np.uint8(255)
+            yield rows, arrays
+
+    def _batches(self, groups: Sequence[Rows], skip: bool) -> Iterator[tuple[Rows, Arrays]]:
         if self.decoded:
             yield from ((rows, self._take(rows)) for rows in groups)
             return

@@ -177,6 +177,7 @@ class Tensor(Field):
     standardise: int | None = None  # the axis whose entries each get a mean and a deviation
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    shares: bool = False  # a loss needs each number between 0 and 1
 
     def fit(self, table: Table) -> Self:
         array = self.encode(table)
@@ -193,6 +194,9 @@ class Tensor(Field):
     def encode(self, table: Table) -> NDArray[Any]:
         parts = [self._read(table, column) for column in self.binding(table)]
         array = parts[0] if len(parts) == 1 else np.hstack([p.reshape(len(p), -1) for p in parts])
+        if self.shares:
+            row = int(np.abs(array - 0.5).reshape(len(array), -1).max(1).argmax())
+            self.check_range(table, row, array[row])
         if self.shape is None:
             return array
         fixed = [size for size in self.shape if isinstance(size, int)]
@@ -233,9 +237,34 @@ class Tensor(Field):
             raise table.fault(int(finite.argmin()), column, "a number is missing or not finite")
         return array[:, None] if array.ndim == 1 else array
 
+    def check_range(self, table: Table, row: int, numbers: NDArray[Any]) -> None:
+        if self.shares and (wrong := numbers[(numbers < 0) | (numbers > 1)]).size:
+            problem = f"`{self.name}` holds {wrong[0]:g}, and its loss needs numbers from 0 to 1"
+            raise self.fault(table, row, problem, "scale it, or use `mse`")
+
 
 def _form(cell: Any) -> tuple[int, ...] | None:
     try:
         return np.asarray(cell, np.float32).shape
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+@dataclass(frozen=True)
+class Noise(Field):
+    """Random numbers that no data holds: normal, or uniform from 0 to 1."""
+
+    kind = "noise"
+    shape: tuple[int, ...] = ()
+    distribution: str = "normal"
+
+    def binding(self, table: Table) -> tuple[str, ...]:
+        return ()
+
+    def draw(self, random: np.random.Generator, *rows: int) -> NDArray[np.float32]:
+        method = random.standard_normal if self.distribution == "normal" else random.random
+        return method((*rows, *self.shape), np.float32)
+
+
+def without_noise(fields: Iterable[Field]) -> list[Field]:
+    return [field for field in fields if not isinstance(field, Noise)]

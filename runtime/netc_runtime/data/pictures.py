@@ -70,6 +70,26 @@ class Image(Picture):
 
     kind = "image"
     interpolation: str = "bilinear"
+    levels: int | None = None  # the greys that a model of its pixels tells apart
+    dither: bool = False  # training and evaluation draw black or white by each pixel's grey
+    black: tuple[float, ...] | None = None  # what 0 is in the network, if that gives such images
+    white: tuple[float, ...] | None = None
+
+    def level_scores(self, logits: NDArray[Any]) -> NDArray[Any]:
+        """From the network's [N, C * levels, H, W], or [N, C, H, W], to [N, H, W, C, levels]."""
+        scores = np.moveaxis(logits, 1, 3).reshape(len(logits), *self.size, self.shape[0], -1)
+        return scores * np.array([0, 1], np.float32) if scores.shape[-1] == 1 else scores
+
+    def greys(self, values: NDArray[Any], logits: bool) -> NDArray[Any]:
+        """A network's images [N, C, H, W] as [N, H, W, C] from 0 to 255. Logits give their mean."""
+        if not logits:
+            black, white = np.array(self.black or 0.0), np.array(self.white or 1.0)
+            return (
+                np.asarray((np.moveaxis(values, 1, 3) - black) / (white - black)).clip(0, 1) * 255
+            )
+        scores = self.level_scores(values)
+        odds = np.exp(scores - scores.max(-1, keepdims=True))
+        return np.asarray(odds @ np.linspace(0, 255, odds.shape[-1]) / odds.sum(-1))
 
     def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
         image = images.with_channels(self._open(cell, base), self.shape[0])

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from safetensors import SafetensorError, safe_open
 
 from .errors import Error
-from .fields import Class, Field, Tensor
+from .fields import Class, Field, Noise, Tensor
 from .pictures import Image, Mask
 from .sequences import Frames, Text
 from .splits import Holdout
@@ -20,7 +20,9 @@ from .splits import Holdout
 FORMAT = 2  # it only adds keys to format 1, each with a default
 KEY = "netc"  # in the metadata of safetensors and ONNX files
 
-_KINDS: dict[str, type[Field]] = {f.kind: f for f in (Image, Mask, Class, Tensor, Frames, Text)}
+_KINDS: dict[str, type[Field]] = {
+    f.kind: f for f in (Image, Mask, Class, Tensor, Frames, Text, Noise)
+}
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 Record = TypeVar("Record")
 

@@ -170,6 +170,7 @@ class Frames(Sequential, Tensor):
             raise self.fault(table, row, f"an array [{wanted}] or its .npy file is needed")
         if not np.isfinite(array).all():
             raise self.fault(table, row, "a number is missing or not finite")
+        self.check_range(table, row, array)
         return array.reshape(len(array), *inner)
 
     def rows(self, table: Table) -> RaggedRows:

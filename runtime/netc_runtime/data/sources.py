@@ -8,7 +8,7 @@ from typing import Any
 from .arrays import IDX_IMAGES, SPLIT_NAMES, read_idx_folder, read_npz
 from .delimited import read_csv
 from .errors import Error, listing
-from .fields import Field
+from .fields import Field, without_noise
 from .files import entries
 from .folders import IMAGE_FOLDERS, MASK_FOLDERS, holds_images, read_class_folders, read_pairs
 from .lines import files_at, read_texts, takes_lines
@@ -41,6 +41,7 @@ class Source:
                 )
             return {"train": from_records("data.rows", self.rows, self.base)}
         path = Path(self.location).expanduser()
+        fields = without_noise(fields)
         texts = files_at(path) if takes_lines(fields) else []
         if any(file.suffix.lower() in TABLE_SUFFIXES for file in texts):
             texts = []

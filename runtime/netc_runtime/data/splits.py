@@ -7,7 +7,7 @@ import numpy as np
 
 from .errors import Error, listing
 from .examples import Rows
-from .fields import Class, Field, Tensor
+from .fields import Class, Field, Tensor, without_noise
 from .pictures import Picture
 from .sequences import Text
 from .sources import Source
@@ -41,8 +41,8 @@ def bind(
 ) -> tuple[Table, list[Field]]:
     """Settle which columns each field reads. Those of `others` are spoken for, if they exist."""
     if not table.named:
-        return _bind_by_role(table, fields), list(fields)
-    loose = [f for f in fields if f.bind is None and table.find(f.name) is None]
+        return _bind_by_role(table, without_noise(fields)), list(fields)
+    loose = [f for f in without_noise(fields) if f.bind is None and table.find(f.name) is None]
     if len(loose) == 1 and isinstance(loose[0], Tensor) and not loose[0].target:
         taken = {table.find(c) for field in (*fields, *others) for c in field.columns(table)}
         if rest := tuple(column for column in table.columns if column not in taken):
@@ -61,8 +61,9 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
     """Folders and IDX files hold an example and its answer, whatever the inputs are called."""
     if all(field.name in table.columns for field in fields):
         return table
-    ordered = sorted(fields, key=lambda field: field.target)
-    if [field.target for field in ordered] not in ([False], [False, True]):
+    roles = {field: (isinstance(field, Class), field.target) for field in fields}
+    ordered = sorted(fields, key=roles.__getitem__)
+    if len(fields) > 2 or len(set(roles.values())) < len(fields):
         raise Error(
             "bad-data",
             f"{table.origin} gives one example and one answer a row, and the network takes "

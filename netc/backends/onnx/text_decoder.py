@@ -1,0 +1,175 @@
+"""A graph that scores a text, as a Loop that writes one: greedily, by sampling or with a beam.
+
+A row is one hypothesis, so there are N * beam of them. A row that is in its prompt, or that has
+ended, is forced: it has one candidate, which is the prompt's token or padding.
+"""
+
+import numpy as np
+
+from netc.ir import Graph, Node, Op, Operand, Value
+from netc.ir.network import Decoding
+from netc.ops._ragged import LOWEST, onnx_real, unsqueezed
+from netc.ops.sequences import Shift
+from netc.passes import free_maximums
+from netc_runtime.contract import Generation
+from netc_runtime.data import Text
+from netc_runtime.data.text import END, PAD, START
+
+from . import choosing
+from .choosing import TO_INT
+from .decoding import Decoder
+from .writer import BOOL, FLOAT, INT64
+
+_FREE = -1  # in place of a forced token
+_NEVER = -1e30  # the log-probability of a hypothesis that does not exist; sums of it stay finite
+
+
+def _can_step(nodes: list[Node], target: Value) -> bool:
+    def looks_back(op: Op, index: int, value: Value) -> bool:
+        axes = (axis for axis, size in value.type.ragged.items() if size == target.type.shape[0])
+        return any(op.reach(index, value.type, axis) == "earlier" for axis in axes)
+
+    return not any(
+        looks_back(node.op, index, value)
+        for node in nodes
+        if isinstance(node.op, Op) and not isinstance(node.op, Shift)
+        if not hasattr(node.op, "step")
+        for index, value in enumerate(node.inputs)
+    )
+
+
+class TextDecoder(Decoder):
+    def __init__(self, flat: Graph, decoding: Decoding, names: Generation, text: Text) -> None:
+        super().__init__(flat, decoding, names)
+        self.writable, self.ends = text.writable, text.eos
+        if decoding.beam > 1:
+            self._widen()
+
+    def _widen(self) -> None:
+        """Give each example `beam` rows, in all that the loop reads."""
+        graph = self.graph
+        grid = graph.counting("Add", unsqueezed(graph, self.examples, 1), self._in_beam(0, 0))
+        graph.batch = graph.counting("Reshape", grid, graph.ints([-1]), allowzero=0)
+        for value in {value for node in self.repeated for value in node.inputs}:
+            if value in self.tensors and value.type.batched:
+                self.tensors[value] = graph.node("Gather", self.tensors[value], graph.batch, axis=0)
+
+    def _in_beam(self, first: float, others: float) -> str:
+        values = [first, *[others] * (self.decoding.beam - 1)]
+        return self.graph.floats(values) if isinstance(first, float) else self.graph.ints(values)
+
+    def _column(self, value: str) -> str:
+        return self.graph.node("Expand", value, self.graph.sizes(self.graph.rows(), [1]))
+
+    def _turns(self) -> str:
+        limit = free_maximums(self.flat).get(self.target.type.ragged[0].root, 2**31)
+        return self.graph.counting("Clip", "max_length", self.graph.ints(1), self.graph.ints(limit))
+
+    def _prompted(self) -> str:
+        """[rows, 1]: the prompt's token at this place, or _FREE."""
+        graph, prompt = self.graph, self.names.prompt
+        lengths = Operand(f"{prompt}_lengths", self.target.type)
+        table = graph.node("Where", onnx_real(graph, prompt, lengths, 1), prompt, graph.ints(_FREE))
+        table = graph.node(
+            "Pad", table, graph.ints([0, 0, 0, 1]), graph.ints(_FREE), mode="constant"
+        )
+        table = self.for_each_row(table, 2)
+        width = graph.counting("Gather", graph.shape_of(prompt), graph.ints(1), axis=0)
+        place = graph.counting("Min", graph.position, width)
+        return graph.node("Gather", unsqueezed(graph, table, 2), place, axis=1)
+
+    def _logits(self, previous: str) -> str:
+        """[rows, vocab], with the ids that are never written ruled out."""
+        graph, size = self.graph, self.target.type.classes or 0
+        steps = self.decoding.incremental and _can_step(self.repeated, self.target)
+        if not steps:
+            nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
+            earlier = graph.state("seen", nothing, dtype=INT64)
+            previous = graph.node("Concat", earlier, previous, axis=1)
+            graph.keep("seen", previous)
+        shifts = [node for node in self.repeated if isinstance(node.op, Shift)]
+        tensors = self.tensors | {node.outputs[0]: previous for node in shifts}
+        tensors[self.target] = previous  # any other layer reads only its size
+        rest = (node for node in self.repeated if node not in shifts)
+        graph.write(rest, tensors, "step" if steps else "onnx")
+        logits = tensors[self.flat.outputs[0]]
+        if not steps:
+            logits = graph.node("Gather", logits, graph.ints(-1), axis=1)
+        logits = graph.node("Reshape", logits, graph.ints([-1, size]), allowzero=0)
+        return graph.node("Add", logits, graph.floats(np.where(self.writable, 0, LOWEST)))
+
+    def _candidates(self, logits: str) -> str:
+        """[rows, beam] tokens, best first."""
+        graph, decoding = self.graph, self.decoding
+        if decoding.beam > 1:
+            return choosing.top(graph, logits, graph.ints([decoding.beam]))[1]
+        if decoding.temperature is None:
+            return choosing.best(graph, logits)
+        logits = choosing.only_likeliest(graph, logits, "top_k", self.target.type.classes or 0)
+        noise = graph.node("Gather", unsqueezed(graph, self.names.noise, 2), graph.position, axis=1)
+        return choosing.sampled(graph, logits, noise, "temperature")
+
+    def write(self) -> list[str]:
+        """The tokens [N, T], their lengths and their log-probabilities."""
+        graph, beam = self.graph, self.decoding.beam
+        turns = self._turns()
+        first_totals = graph.node(
+            "Expand", self._in_beam(0.0, _NEVER), graph.sizes((self.examples, 0), [beam])
+        )
+        graph.begin()
+        previous = graph.state("token", self._column(graph.ints(START)), dtype=INT64)
+        ended = graph.state("ended", self._column(graph.constant(np.array(False))), dtype=BOOL)
+        total = graph.state("total", self.reshaped(first_totals, -1, 1))
+        logits = self._logits(previous)
+        forced = graph.node("Where", ended, graph.ints(PAD), self._prompted())
+        free = graph.node("Less", forced, graph.ints(0))
+        token = graph.node("Where", free, self._candidates(logits), forced)
+        gain = graph.node("GatherElements", graph.node("LogSoftmax", logits, axis=1), token, axis=1)
+        gain = graph.node("Max", gain, graph.floats(_NEVER)) if beam > 1 else gain
+        total = graph.node("Add", total, graph.node("Where", ended, graph.floats(0.0), gain))
+        if beam > 1:
+            token, total, ended = self._prune(token, total, ended, free)
+        if self.ends:
+            ended = graph.node("Or", ended, graph.node("Equal", token, graph.ints(END)))
+        for name, tensor in (("token", token), ("ended", ended), ("total", total)):
+            graph.keep(name, tensor)
+        go_on = ""
+        if self.ends:
+            flags = graph.node("Cast", ended, to=FLOAT, saturate=1)
+            least = graph.node("ReduceMin", flags, keepdims=0, noop_with_empty_axes=0)
+            go_on = graph.node("Less", least, graph.floats(1.0))
+        if beam > 1:
+            ends = graph.end(turns, go_on)
+            winners = graph.counting("Mul", self.examples, graph.ints(beam))
+            tokens, total = (
+                graph.node("Gather", ends[name], winners, axis=0) for name in ("tokens", "total")
+            )
+        else:
+            ends = graph.end(turns, go_on, tokens=(token, INT64))
+            by_place = graph.node("Squeeze", ends["tokens"], graph.ints([2]))
+            tokens, total = graph.node("Transpose", by_place, perm=[1, 0]), ends["total"]
+        real = graph.node("Cast", graph.node("Greater", tokens, graph.ints(PAD)), **TO_INT)
+        lengths = graph.node("ReduceSum", real, graph.ints([1]), keepdims=0, noop_with_empty_axes=0)
+        return [tokens, lengths, self.reshaped(total, -1)]
+
+    def _prune(self, tokens: str, totals: str, ended: str, free: str) -> tuple[str, str, str]:
+        """From [rows, beam] candidates to the rows that go on."""
+        graph, beam = self.graph, self.decoding.beam
+        copies = graph.node("Where", free, graph.floats(0.0), self._in_beam(0.0, _NEVER))
+        totals = graph.node("Add", totals, copies)  # a forced row has only its first candidate
+        length = graph.state("length", self._column(graph.ints(0)), dtype=INT64)
+        length = graph.node("Add", length, graph.node("Cast", graph.node("Not", ended), **TO_INT))
+        graph.keep("length", length)
+        offsets = graph.counting("Mul", unsqueezed(graph, self.examples, 1), graph.ints(beam**2))
+        penalty = self.decoding.length_penalty
+        places = choosing.survivors(graph, totals, length, offsets, beam, penalty)
+        parents = graph.node("Div", places, graph.ints(beam))
+        graph.reorder(parents)
+        token, total = (
+            graph.node("Gather", self.reshaped(candidates, -1, 1), places, axis=0)
+            for candidates in (tokens, totals)
+        )
+        nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
+        earlier = graph.node("Gather", graph.state("tokens", nothing, dtype=INT64), parents, axis=0)
+        graph.keep("tokens", graph.node("Concat", earlier, token, axis=1))
+        return token, total, graph.node("Gather", ended, parents, axis=0)
