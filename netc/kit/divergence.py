@@ -1,8 +1,9 @@
-"""Finding where a loss stopped being a number."""
+"""Saying where a batch failed, or where its loss stopped being a number."""
 
 import contextlib
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .data import Error
+from .hardware import is_out_of_memory
+from .project import Batch
 
 
 def diverged(message: str) -> Error:
@@ -18,41 +21,70 @@ def diverged(message: str) -> Error:
     return Error("training", f"{message}; earlier checkpoints are kept", hint)
 
 
-def own_line(frames: traceback.StackSummary) -> str | None:
-    """The innermost line of model.py or train.py."""
+@dataclass
+class NotFinite(Exception):
+    step: str
+    loss: float
+    cause: str | None
+
+    def at(self, when: str) -> Error:
+        whose = f" of the step `{self.step}`" if self.step else ""
+        cause = f"; {self.cause}" if self.cause else ""
+        return diverged(f"the loss{whose} is {self.loss} by {when}{cause}")
+
+
+def _own_frame(frames: traceback.StackSummary) -> traceback.FrameSummary | None:
+    """The innermost one in model.py or train.py."""
     own = [frame for frame in frames if Path(frame.filename).name in ("model.py", "train.py")]
-    return f"{own[-1].filename}, line {own[-1].lineno}" if own else None
+    return own[-1] if own else None
 
 
-def _numbers(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, float) or (isinstance(value, Tensor) and value.is_floating_point()):
-        yield torch.as_tensor(value)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from _numbers(inner)
+def _line(frame: traceback.FrameSummary) -> str:
+    return f"{frame.filename}, line {frame.lineno}"
+
+
+def failure(error: Exception, batch: Batch) -> Exception:
+    """Names the line of model.py or train.py, in place of a traceback through PyTorch."""
+    if is_out_of_memory(error):
+        return error
+    frame = _own_frame(traceback.extract_tb(error.__traceback__))
+    place = f"{_line(frame)}," if frame else "the network"
+    shapes = ", ".join(f"`{name}` is {list(tensor.shape)}" for name, tensor in batch.items())
+    return Error("training", f"{place} fails on a batch in which {shapes}: {error}")
 
 
 def _finite(value: Any) -> bool:
-    return all(bool(numbers.isfinite().all()) for numbers in _numbers(value))
+    if isinstance(value, list | tuple):
+        return all(map(_finite, value))
+    return not isinstance(value, Tensor | float) or bool(torch.as_tensor(value).isfinite().all())
 
 
 class _Watcher(TorchFunctionMode):
+    """Finds the first function that is given finite numbers, and gives others."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.running: list[str] = []
-        self.last = ""
+        self.running: list[str] = []  # the modules that have been entered, the innermost last
+        self.last = ""  # the one that ended last
         self.found: str | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         sound = self.found is None and _finite([args, list((kwargs or {}).values())])
         result = func(*args, **(kwargs or {}))
         if sound and not _finite(result):
-            inside = next(filter(None, reversed(self.running)), "")
-            function = f"`{getattr(func, '__name__', 'a step').strip('_')}`"
-            layer = f"{function} after `{self.last}`" if self.last else function
-            line = own_line(traceback.extract_stack())
-            self.found = (f"`{inside}`" if inside else layer) + f" ({line})" * bool(line)
+            self.found = self._blame(func.__name__.strip("_"))
         return result
+
+    def _blame(self, function: str) -> str:
+        frame = _own_frame(traceback.extract_stack())
+        place = f" ({_line(frame)}: {frame.line})" if frame else ""
+        if frame and Path(frame.filename).name == "train.py":
+            return f"the layers' results are finite, and `{function}` in the loss is not{place}"
+        inside = next(filter(None, reversed(self.running)), "")
+        if inside and not self.last.startswith(f"{inside}."):
+            return f"the first bad layer is `{inside}`{place}"
+        after = f" after `{self.last}`" if self.last else ""  # the layer has no module of its own
+        return f"the first bad layer is the one with `{function}`{after}{place}"
 
     def enter(self, name: str) -> None:
         self.running.append(name)
@@ -65,7 +97,8 @@ def first_bad_layer(model: nn.Module, run: Callable[[], object]) -> str | None:
     """The first whose weights are not finite; or else, as `run` runs, whose result is not."""
     for name, parameter in model.named_parameters():
         if not parameter.isfinite().all():
-            return f"`{name.rpartition('.')[0]}`, whose weights are not finite"
+            layer = name.rpartition(".")[0]
+            return f"the first bad layer is `{layer}`, whose weights are not finite"
     watcher = _Watcher()
     with contextlib.ExitStack() as hooks:
         for name, module in model.named_modules():
@@ -73,6 +106,6 @@ def first_bad_layer(model: nn.Module, run: Callable[[], object]) -> str | None:
                 module.register_forward_pre_hook(lambda *_, n=name: watcher.enter(n))
             )
             hooks.enter_context(module.register_forward_hook(lambda *_: watcher.leave()))
-        with torch.no_grad(), watcher:
+        with torch.no_grad(), watcher, contextlib.suppress(RuntimeError, ValueError):
             run()
     return watcher.found

@@ -30,6 +30,14 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     return wanted
 
 
+def default_generator(device: torch.device) -> torch.Generator:
+    """The one that dropout draws from on this device."""
+    if device.type != "cuda":
+        return torch.default_generator
+    index = torch.cuda.current_device()  # it also makes the generators
+    return torch.cuda.default_generators[index]
+
+
 def place(model: nn.Module, device: torch.device) -> nn.Module:
     """Move a model to the device, with its image convolutions in channels-last order."""
     for module in model.to(device).modules():

@@ -42,9 +42,8 @@ def _comparable(first: Stage, second: Stage) -> bool:
     if first.best is None or second.best is None:
         return False
     watches = [replace(best, patience=None) for best in (first.best, second.best)]
-    measured_alike = [s.measure for s in first.steps] == [
-        s.measure for s in second.steps
-    ] and first.class_weights == second.class_weights
+    measures = [[step.measure for step in stage.steps] for stage in (first, second)]
+    measured_alike = measures[0] == measures[1] and first.class_weights == second.class_weights
     return measured_alike and watches[0] == watches[1]
 
 
@@ -63,14 +62,8 @@ class Trainer:
         self.model = project.model()
         self._optimizer_tensors = load_weights(self.model, start.weights)
         store_scales(self.model, self.feed.fields)
-        learned = [
-            field.name for field in start.provenance.fields if getattr(field, "vocabulary", 0)
-        ]
-        for vectors in () if resume else project.vectors:
-            if not (
-                start.provenance.trained and vectors.text in learned
-            ):  # never over trained ones
-                _say(store_vectors(self.model, vectors, self.feed.fields))
+        if not resume:
+            self._start_embeddings(start.provenance)
         hardware.place(self.model, self.device)
         if start.run is None:  # bad data stops the run before it takes a number
             StageFeed(self.feed, project.stages[0], project.seed)
@@ -84,6 +77,13 @@ class Trainer:
             holdout=self.feed.holdout,
         )
         self._saved_at = time.monotonic()
+
+    def _start_embeddings(self, start: data.Provenance) -> None:
+        """Vectors from a file never replace trained ones."""
+        known = [f.name for f in start.fields if isinstance(f, data.Text) and f.vocabulary]
+        for vectors in self.project.vectors:
+            if not start.trained or vectors.text not in known:
+                _say(store_vectors(self.model, vectors, self.feed.fields))
 
     def _describe_data(self) -> None:
         sizes = (f"{len(rows):,} {split}" for split, rows in self.feed.tables.items())
@@ -137,14 +137,16 @@ class Trainer:
             if improved or due or finished:  # `last` must say which epoch `best` holds
                 self.run.save_last(self.model, learner.optimizers, self.provenance, self.state)
             if due or finished:
-                if self.project.samples:
-                    name = f"{f'stage{index + 1}_' * bool(label)}epoch{len(rows):03}.png"
-                    save_samples(
-                        self.model, self.project.samples, feed, self.run.folder / "samples" / name
-                    )
+                self._save_samples(feed, row)
                 self._saved_at = time.monotonic()
                 val = f"  |  val {_describe(row['val'])}" if row["val"] else ""
                 _say(f"{title}  {_describe(row['train'])}{val}  ({row['seconds']:.1f} s)")
+
+    def _save_samples(self, feed: StageFeed, row: dict[str, Any]) -> None:
+        if self.project.samples:
+            stage = f"stage{row['stage']}_" if len(self.project.stages) > 1 else ""
+            path = self.run.folder / "samples" / f"{stage}epoch{row['epoch']:03}.png"
+            save_samples(self.model, self.project.samples, feed, path)
 
     def _restore(self, optimizers: list[torch.optim.Optimizer], now: str) -> None:
         if (before := self.state.optimizer) != now:
@@ -187,7 +189,7 @@ class Trainer:
             return stage.schedule.scale(epoch * updates + update, updates, stage.epochs, watched)
 
         with bar(title, updates) as advance:
-            figures = learner.train_epoch(feed.training_batches(), sizes, rate, advance, title)
+            figures = learner.train_epoch(feed.training_batches(), updates, rate, advance, title)
             # The loss comes before each update, so it cannot show what the last one did.
             for name, tensor in self.model.state_dict().items():
                 if not tensor.isfinite().all():
