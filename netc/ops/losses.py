@@ -20,6 +20,12 @@ from netc.ir import (
 from ._ragged import torch_reduce
 from .activations import Pointwise
 
+BCE = """
+def bce(logits: Tensor, target: Tensor | float) -> Tensor:
+    answers = target if isinstance(target, Tensor) else torch.full_like(logits, target)
+    return F.binary_cross_entropy_with_logits(logits, answers, reduction="none")
+"""
+
 BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
     with torch.autocast(target.device.type, enabled=False):  # CUDA's autocast refuses this loss
@@ -35,8 +41,9 @@ def token_losses(logits: Tensor, ids: Tensor, label_smoothing: float = 0.0) -> T
 
 SHARES = """
 def shares(target: Tensor) -> Tensor:
-    if ((target < 0) | (target > 1)).any():
-        raise ValueError("a cross-entropy's target must lie between 0 and 1")
+    low, high = (end.item() for end in target.detach().aminmax())
+    if low < -1e-5 or high > 1 + 1e-5:
+        raise ValueError(f"a loss needs a target between 0 and 1, not from {low:g} to {high:g}")
     return target
 """
 
@@ -191,14 +198,12 @@ class Bce(ClassMeasure, op="bce"):
         if target.type.classes:
             scores = f"{x}.squeeze({x.type.channel_axis + 1})"
             answers = f"{target}.float()"
-        elif not target.type.batched:
+        elif x.type.probabilities and not target.type.batched:
             answers = f"torch.full_like({x}, {target})"
         if self.label_smoothing:
             answers += f" * {1 - self.label_smoothing} + {self.label_smoothing / 2}"
-        loss = f"F.binary_cross_entropy_with_logits({scores}, {answers}, reduction='none')"
-        if x.type.probabilities:
-            code.require(BINARY_CROSS_ENTROPY)
-            loss = f"binary_cross_entropy({scores}, {answers})"
+        code.require(BINARY_CROSS_ENTROPY if x.type.probabilities else BCE)
+        loss = f"{'binary_cross_entropy' if x.type.probabilities else 'bce'}({scores}, {answers})"
         return loss + "".join(f" * {weights}[{target}]" for weights in more)
 
 
@@ -269,6 +274,8 @@ class Dice(ClassMeasure, op="dice"):
     def check(self, x: TensorType, target: TensorType) -> None:
         if x.rank < 2 or x.channel_axis or x.ragged or not target.batched:
             raise Invalid("bad-rank", "`dice` compares scores [classes, H, W] with a mask")
+        if self.how != "mean":
+            raise Invalid("bad-option", "`dice` takes no `how`: it is one number for each example")
         if target.classes is None:
             super().check(x, target)
         else:

@@ -69,6 +69,11 @@ class ObjectiveBuilder:
         self.shares: list[str] = []
         self.weighted: dict[str, Value] = {}
 
+    @property
+    def smooths(self) -> bool:
+        """Whether `label_smoothing` has a loss to apply to."""
+        return any(isinstance(node.op, CrossEntropy | Bce) for node in self.scope.nodes)
+
     def build(self) -> Objective | None:
         loss = self.item.get("loss")
         losses = self._written_losses(loss) if loss else self._default_losses()
@@ -84,12 +89,6 @@ class ObjectiveBuilder:
                             f"two losses or metrics are named `{name}`", code="duplicate-name"
                         )
                     metrics[name] = value
-        if (weights := self.item.get("class_weights")) and not self.weighted:
-            raise weights.wrong("`class_weights` needs a `cross_entropy` or `bce` loss on a class")
-        smoothed = any(isinstance(node.op, CrossEntropy | Bce) for node in self.scope.nodes)
-        if self.settings.label_smoothing and not smoothed:
-            message = "`label_smoothing` needs a `cross_entropy` or `bce` loss"
-            raise self.item.value["label_smoothing"].wrong(message)
         results = (*losses.values(), *metrics.values())
         read = dict.fromkeys([*(v for node in self.scope.nodes for v in node.inputs), *results])
         inputs = tuple(value for value in read if value not in self.scope.producers)
@@ -113,7 +112,7 @@ class ObjectiveBuilder:
         if target.type.levels:
             if scores in self.network.producers:
                 sees_earlier_places(self.network, scores, target, at)
-            return PixelLoss(how=op.how), inputs
+            return self._against_levels(op, inputs)
         inputs = [scores, self._checked_shares(op, target)]
         if "label_smoothing" not in op.model_fields_set:
             op = op.model_copy(update={"label_smoothing": self.settings.label_smoothing})
@@ -127,6 +126,14 @@ class ObjectiveBuilder:
             self.weighted[target.name] = Value(f"{target.name}_weights", found)
             self.from_batch[self.weighted[target.name]] = f"{target.name}/weights"
         return op, [*inputs, self.weighted[target.name]]
+
+    def _against_levels(self, op: Op, inputs: list[Value]) -> tuple[Op, list[Value]]:
+        """In a loss or a metric, a cross-entropy with an image's `levels` is that of its pixels."""
+        if not isinstance(op, CrossEntropy | Bce) or not inputs[1].type.levels:
+            return op, inputs
+        if op.label_smoothing:
+            raise self.item.wrong("`label_smoothing` does not go with an image's `levels`")
+        return PixelLoss(how=op.how), inputs
 
     def _checked_shares(self, op: Op, target: Value) -> Value:
         """What the spec leaves open is checked in the data, or else while it trains."""
@@ -152,7 +159,7 @@ class ObjectiveBuilder:
                 )
             return value
 
-        adjust = self._adjust if adjusted else lambda op, inputs: (op, inputs)
+        adjust = self._adjust if adjusted else self._against_levels
         value = Formula(item, self.scope, self.bindings, place, read, adjust).lower()
         if any(size != 1 for size in value.type.shape):
             message = "a loss or a metric must give one number for each example"
@@ -204,8 +211,6 @@ class ObjectiveBuilder:
     def _metric_items(self, pairs: list[tuple[Value, Value]]) -> list[Item]:
         if metrics := self.item.get("metrics"):
             return metrics.several()
-        if self.item.get("update"):  # several steps would give several metrics one name
-            return []
         # Searching a whole vocabulary at each place would slow training by a tenth.
         targets = [target for _, target in pairs if target not in self.generated]
         names = dict.fromkeys("top1" if target.type.classes else "mae" for target in targets)

@@ -2,7 +2,6 @@
 
 from netc.diagnostics import Position, error
 from netc.ir import Node, Value
-from netc.ops.activations import Tanh
 from netc.ops.arithmetic import Constant
 from netc.ops.encoding import ScalePixels, Standardise
 
@@ -19,8 +18,6 @@ def check_shares(loss: str, target: Value, producer: Node | None, at: Position) 
     elif isinstance(pending, Standardise):
         message = f"`{loss}` needs a target between 0 and 1, and `{target.name}` is standardised"
         raise error("target-range", message, at, hint="leave `scale` off it, or use `mse`")
-    elif isinstance(made_by, Tanh):
-        low, high = -1, 1
     else:
         return target.type.probabilities or target.type.classes is not None
     if low < -1e-6 or high > 1 + 1e-6:

@@ -6,7 +6,6 @@ from typing import Any
 from netc.diagnostics import error, nearest
 from netc.ir import Graph, Options
 from netc.ir.network import Objective, Stage, Step
-from netc.ops.normalisation import BatchNorm
 from netc.passes import multiply_adds
 
 from . import train_schema as schema
@@ -17,9 +16,9 @@ from .merging import merge
 from .objectives import ObjectiveBuilder
 from .outputs import Readings
 from .report import Poisoned, Report, choose, validate
-from .steps import check_reach, named_weights, read_repeat, step_items, weights_by_part
+from .steps import bound, step_items
+from .trained_weights import TrainedWeights
 
-_AS_WRITTEN = ("loss", "metrics", "steps")  # their expressions name layers as well as params
 _LEAST_FOR_BF16 = 10_000_000  # multiply-adds: below this bf16 gains nothing, and costs digits
 
 
@@ -32,24 +31,54 @@ def _optimizer(item: Item) -> tuple[str, dict[str, Any]]:
     return _setting(choose(item, "`optimizer`", schema.OPTIMIZERS)[1], "lr")
 
 
+Watches = list[tuple[schema.Watch, Item]]
+
+
 class StageReader:
     def __init__(self, readings: Readings, bindings: Bindings, report: Report, item: Item) -> None:
         self.readings, self.bindings, self.report = readings, bindings, report
-        self.item = self._bound(item)
+        self.item = bound(item, bindings)
 
     def read(self, flat: Graph | None) -> Stage | None:
         """`flat` is the network's layers, unless some of them failed."""
         item, errors = self.item, self.report.errors
         settings = schema.Settings()
-        record: dict[str, Any] = {}
         with self.report.collecting():
             plain = item.updated(dict.fromkeys(schema.STRUCTURED_KEYS))
             settings = validate(
                 schema.Settings, plain, "`train`", [*schema.STRUCTURED_KEYS, "stages"]
             )
+        record, watches = self._structured()
+        items = step_items(item, self.bindings) if item.get("steps") else {"": item}
+        builders, steps = [], []
+        for name, step in items.items():
+            builder = ObjectiveBuilder(self.readings, self.bindings, self.report, step, settings)
+            if (objective := builder.build()) is None:
+                return None
+            builders.append(builder)
+            steps.append(self._step(name, step, objective, several=len(items) > 1))
+        self._check_loss_settings(settings, builders)
+        if flat is None:
+            return None
+        for scores, target in (pair for builder in builders for pair in builder.pairs):
+            self.readings.record(scores, target)
+        self._check_figures(steps, watches)
+        if errors != self.report.errors:
+            raise Poisoned
+        trained = TrainedWeights(item, flat)
+        trained.check_batch(settings.batch)
+        for step, found in zip(items.values(), steps, strict=True):
+            trained.check_reach(step, found.objective, self.readings.scope)
+        weighted = [name for builder in builders for name in builder.weighted]
+        return Stage(self._finish(settings, record, weighted, flat), tuple(steps))
+
+    def _structured(self) -> tuple[dict[str, Any], Watches]:
+        """The keys that become objects in train.py, and those of them that watch a figure."""
+        item = self.item
+        record: dict[str, Any] = {}
+        watches: Watches = []
         with self.report.collecting():
             record["optimizer"] = _optimizer(item.get("optimizer") or Item("adam", item.at))
-        watches: list[tuple[schema.Watch, Item]] = []
         with self.report.collecting():
             if found := item.get("schedule"):
                 schedule = choose(found, "`schedule`", schema.SCHEDULES)[1]
@@ -62,54 +91,42 @@ class StageReader:
         for found in augment.several() if (augment := item.get("augment")) else ():
             with self.report.collecting():
                 record.setdefault("augment", []).append(self._augmentation(found))
-        items = step_items(item) if item.get("steps") else {"": item}
-        builders, steps = [], []
-        for name, step in items.items():
-            builders.append(
-                ObjectiveBuilder(self.readings, self.bindings, self.report, step, settings)
-            )
-            if objective := builders[-1].build():
-                steps.append(self._step(name, step, objective, several=len(items) > 1))
-        if not steps or flat is None:
-            return None
-        for scores, target in (pair for builder in builders for pair in builder.pairs):
-            self.readings.record(scores, target)
-        known = [
-            name for step in steps for name in (*step.objective.losses, *step.objective.metrics)
-        ]
-        if twice := next((name for name in known if known.count(name) > 1), None):
-            message = f"two steps have a loss or a metric named `{twice}`"
-            raise item.value["steps"].wrong(message, code="duplicate-name")
-        for watch, found in watches:
-            if (name := watch.max or watch.min or "loss") not in ("loss", *known):
-                hint = nearest(name, dict.fromkeys(["loss", *known]))
-                raise found.wrong(f"there is no loss or metric `{name}`", hint, "unknown-name")
-        if errors != self.report.errors:
-            raise Poisoned
-        parts = weights_by_part(flat)
-        frozen = self._check_parts(settings, flat, parts)
-        for step, found_step in zip(items.values(), steps, strict=True):
-            check_reach(self._bound(step), found_step.objective, self.readings.scope, parts, frozen)
-        weighted = [name for builder in builders for name in builder.weighted]
-        return Stage(self._finish(settings, record, weighted, flat), tuple(steps))
-
-    def _bound(self, item: Item) -> Item:
-        found = item.mapping("`train`").items()
-        return item.updated({k: self.bindings.bind(v) for k, v in found if k not in _AS_WRITTEN})
+        return record, watches
 
     def _step(self, name: str, item: Item, objective: Objective, several: bool) -> Step:
         if not name:
             return Step(objective, {})
-        item = self._bound(item)
         updated = [part.text("a layer") for part in item.value["update"].several()]
         settings: dict[str, Any] = {"name": name, "update": updated}
-        if (repeat := read_repeat(item)) > 1:
-            settings["repeat"] = repeat
+        if (repeat := item.get("repeat")) and repeat.value > 1:
+            settings["repeat"] = int(repeat.value)
         if own := item.get("optimizer"):
             settings["optimizer"] = _optimizer(_merged("optimizer", self.item, own))
         if several and "loss" in objective.losses:
             objective = replace(objective, losses={f"{name}_loss": objective.losses["loss"]})
         return Step(objective, settings)
+
+    def _check_loss_settings(
+        self, settings: schema.Settings, builders: list[ObjectiveBuilder]
+    ) -> None:
+        """Each must apply to the loss of one step at least."""
+        if (weights := self.item.get("class_weights")) and not any(b.weighted for b in builders):
+            raise weights.wrong("`class_weights` needs a `cross_entropy` or `bce` loss on a class")
+        if settings.label_smoothing and not any(builder.smooths for builder in builders):
+            message = "`label_smoothing` needs a `cross_entropy` or `bce` loss"
+            raise self.item.value["label_smoothing"].wrong(message)
+
+    def _check_figures(self, steps: list[Step], watches: Watches) -> None:
+        known = [
+            name for step in steps for name in (*step.objective.losses, *step.objective.metrics)
+        ]
+        if twice := next((name for name in known if known.count(name) > 1), None):
+            message = f"two steps have a loss or a metric named `{twice}`"
+            raise self.item.value["steps"].wrong(message, code="duplicate-name")
+        for watch, found in watches:
+            if (name := watch.max or watch.min or "loss") not in ("loss", *known):
+                hint = nearest(name, dict.fromkeys(["loss", *known]))
+                raise found.wrong(f"there is no loss or metric `{name}`", hint, "unknown-name")
 
     def _finish(
         self,
@@ -127,32 +144,6 @@ class StageReader:
         if freeze := self.item.get("freeze"):
             record["freeze"] = [item.text("a layer") for item in freeze.several()]
         return record
-
-    def _check_parts(
-        self, settings: schema.Settings, flat: Graph, parts: dict[str, set[str]]
-    ) -> set[str]:
-        """That `freeze` and `lr_scale` name layers, and that those left can be trained.
-
-        Returns the frozen weights.
-        """
-        learners = [node for node in flat.nodes if any(w.learned for w in node.weights.values())]
-        frozen = freeze.several() if (freeze := self.item.get("freeze")) else []
-        weights = {name for item in frozen for name in named_weights(item, parts)}
-        for key, inner in self.item.section("lr_scale").items():
-            named_weights(Item(key, inner.key_at or inner.at), parts)
-        prefixes = tuple(f"{item.text('a layer')}." for item in frozen)
-        live = [node for node in learners if not f"{node.module}.".startswith(prefixes)]
-        if frozen and not live:
-            raise frozen[0].wrong("this freezes every weight, so nothing would be trained")
-        for node in live if settings.batch == 1 else ():
-            if (
-                isinstance(node.op, BatchNorm)
-                and node.inputs[0].type.size == node.inputs[0].type.channels
-            ):
-                raise self.item.value["batch"].wrong(
-                    f"`{node.layer}` cannot normalise a batch of one"
-                )
-        return weights
 
     def _augmentation(self, item: Item) -> tuple[str, dict[str, Any]]:
         layer = read_layer(item)
