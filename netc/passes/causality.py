@@ -50,6 +50,26 @@ def _leak_at(node: Node, index: int, target: Value) -> Leak | None:
     return None
 
 
+def _text_leak(flat: Graph, text: Value) -> Leak | None:
+    """Each value that follows from the text must keep its places, on one axis or in a `map`."""
+    read = {value for node in flat.nodes for value in node.inputs} | set(flat.outputs)
+    seen = {text}
+    for node in dependents(flat, text):
+        assert isinstance(node.op, Op)
+        for index, value in enumerate(node.inputs):
+            if value in seen and (leak := _leak_at(node, index, text)):
+                return leak
+        for port, value in zip(node.op.ports() or [""], node.outputs, strict=True):
+            sizes = [*value.type.shape, *(size for _, size in value.type.folded)]
+            if value in read and sizes.count(text.type.shape[0]) != 1:
+                if port:
+                    reason = f"gives `{port}` from the whole sequence"
+                    return Leak(node, reason, "read the layer's own result")
+                return Leak(node, "moves the places", "keep one result for each token")
+        seen.update(node.outputs)
+    return None
+
+
 def _colours_seen(op: Op, seen: list[list[int]]) -> list[int]:
     """For each colour's channels of the result, the last colour of its own pixel that it sees."""
     last = [max(column) for column in zip(*seen, strict=True)]
@@ -94,18 +114,4 @@ def _pixel_leak(flat: Graph, image: Value) -> Leak | None:
 
 def find_leak(flat: Graph, target: Value) -> Leak | None:
     """`flat` gives the scores, and holds nothing else."""
-    if not target.type.is_text:
-        return _pixel_leak(flat, target)
-    read = {value for node in flat.nodes for value in node.inputs} | set(flat.outputs)
-    seen = {target}
-    for node in dependents(flat, target):
-        for index, value in enumerate(node.inputs):
-            if value in seen and (leak := _leak_at(node, index, target)):
-                return leak
-        assert isinstance(node.op, Op)
-        for port, value in zip(node.op.ports(), node.outputs, strict=False):
-            if value in read and value.type.shape.count(target.type.shape[0]) != 1:
-                reason = f"gives `{port}` from the whole sequence"
-                return Leak(node, reason, "read the layer's own result")
-        seen.update(node.outputs)
-    return None
+    return (_text_leak if target.type.is_text else _pixel_leak)(flat, target)

@@ -19,12 +19,13 @@ from .document import Item
 from .elaboration import FAILED, Body
 from .entries import Draft, EntryReader, predictions
 from .fitting import Fit, with_data_sizes
-from .generation import sees_earlier_places
 from .inputs import Declared, read_data
 from .layer_syntax import check_class_name, check_name
+from .leaks import check_losses
 from .loading import load
 from .outputs import Readings
 from .overrides import SECTIONS, Overrides
+from .records import input_records, with_lengths, with_ranges
 from .report import Poisoned, Report, check_keys
 from .scope import Scope
 from .special_layers import SPECIAL_LAYERS
@@ -143,7 +144,7 @@ class Compiler:
         if self.report.errors:
             return None
         sources = interface.likely_sources(self.document, self.inputs)
-        records = interface.records(self.inputs, sources)
+        records = input_records(self.inputs, sources)
         return with_data_sizes(self.document, records, self.data, fit, self.report)
 
     def network(self, errors: int = 0, is_module: bool = False) -> Network:
@@ -158,16 +159,14 @@ class Compiler:
         if self.report.errors > errors or not outputs:
             raise Poisoned
         graph = self.scope.graph(self._name(), outputs)
-        fields = interface.records(self.inputs, [v.name for v in graph.slice(outputs).inputs])
+        fields = input_records(self.inputs, [v.name for v in graph.slice(outputs).inputs])
         if self.scope.lengths:
-            fields = interface.with_lengths(fields, inline(graph))
+            fields = with_lengths(fields, inline(graph))
         predicted = {name for draft in drafts for name in draft.predicts.values()}
         shares = {
             name for stage in stages for step in stage.steps for name in step.objective.shares
         }
-        fields = interface.with_ranges(
-            fields, (v for v in graph.inputs if v.name in predicted), shares
-        )
+        fields = with_ranges(fields, (v for v in graph.inputs if v.name in predicted), shares)
         entries = tuple(
             Entry(d.name, d.graph, {**fields, **d.records}, d.predicts, d.decoding) for d in drafts
         )
@@ -223,9 +222,7 @@ class Compiler:
             with self.report.collecting():
                 self.scope.type_of(item.text("`predicts`"))  # an input that failed needs no more
                 scores = self.scope.read(name, item.at)
-                target = self.readings.declare(scores, item, inputs)
-                if target.type.is_text or target.type.dtype == "uint8":
-                    sees_earlier_places(self.scope, scores, target, item.at)
+                self.readings.declare(scores, item, inputs)
 
     def _stages(self, flat: Graph | None) -> list[Stage]:
         stages = []
@@ -236,6 +233,8 @@ class Compiler:
                     if stage is None and flat and self.document.get("train"):
                         hint = "write `loss`, or put `predicts: INPUT` on the last layer"
                         raise error("missing-key", "`train` needs a `loss`", item.key_at, hint=hint)
+                    for step in stage.steps if stage else ():
+                        check_losses(self.scope, step.objective, item.at)
                     stages += [stage] if stage else []
         return stages
 

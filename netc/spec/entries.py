@@ -15,9 +15,10 @@ from .document import Item
 from .elaboration import FAILED, Body
 from .generation import read_generation
 from .inputs import Declared, NoiseInput
-from .interface import add_inputs, declare_inputs, with_lengths, with_ranges
+from .interface import add_inputs, declare_inputs
 from .layer_syntax import check_name
 from .outputs import Readings
+from .records import with_lengths, with_ranges
 from .report import Poisoned, check_keys, validate
 from .scope import Scope
 from .uses import Callee

@@ -1,19 +1,19 @@
-"""Entries that generate, and the check that what a network predicts is hidden from it."""
+"""Entries that generate."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from netc.diagnostics import Position, error, nearest
-from netc.ir import Amount, Count, Graph, Op, Options, Value
+from netc.diagnostics import error, nearest
+from netc.ir import Amount, Count, Graph, Options, Value
 from netc.ir.network import Decoding
 from netc.ops.losses import scores_levels
-from netc.passes import dependents, find_leak, free_maximums, inline
+from netc.passes import free_maximums, inline
 
 from .document import Item
+from .leaks import sees_earlier_places
 from .outputs import Readings
 from .report import Poisoned, validate
-from .scope import Scope
 from .train_schema import NotNegative
 
 _USUAL_LENGTH = 200
@@ -45,21 +45,6 @@ class Search(Options):
         if self.length_penalty is not None and "beam" not in self.model_fields_set:
             raise ValueError("`length_penalty` goes with `beam`")
         return self
-
-
-def sees_earlier_places(
-    scope: Scope, scores: Value, target: Value, at: Position, always: bool = False
-) -> bool:
-    """Whether `scores` depend on `target`. It is an error if a place of it sees its own answer."""
-    flat = inline(scope.graph("", [scores]).slice([scores]))
-    masked = any(isinstance(node.op, Op) and node.op.masking() for node in flat.nodes)
-    if not (target.type.is_text or always or (masked and target.type.dtype == "uint8")):
-        return False  # an autoencoder may look at the image that it gives
-    if leak := find_leak(flat, target):
-        message = f"`{scores.name}` would see the part of `{target.name}` that it must predict"
-        label = f"`{leak.node.layer}` {leak.reason}"
-        raise error("leak", message, leak.node.position or at, label, leak.hint)
-    return bool(dependents(flat, target))
 
 
 def _scores(item: Item, target: Value, readings: Readings) -> Value:

@@ -22,9 +22,9 @@ _WORD = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_]{0,99}")  # __ marks the steps 
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 _EMITTED_NAMES = frozenset(  # what model.py and train.py need for themselves
     """
-    F I O Path Tensor DATA HERE INPUTS SAMPLES SEED STAGES VECTORS abs augment batch bool data dict
-    enumerate float int kit l len list main math max measure min model nn partial range round
-    schedules self str super torch tuple zip
+    F I O Path Tensor DATA HERE INPUTS SEED STAGES abs augment batch bool data dict enumerate float
+    int kit l len list main math max measure min model nn partial range round schedules
+    self str super torch tuple zip
     """.split()  # noqa: SIM905
 )
 

@@ -15,6 +15,7 @@ from .layer_syntax import name_from_file
 from .merging import merge
 from .overrides import Overrides, apply_overrides, override
 from .report import check_keys
+from .vector_files import with_vector_files
 
 VERSION = 1
 _MOST_FILES, _DEEPEST = 400, 20
@@ -87,15 +88,13 @@ class _Loader:
     def embed(self, document: Item, path: Path) -> Item:
         """Bring in the modules' specs and the files of class names, and make paths absolute."""
         params = Bindings(document.section("params"))
+        document = with_vector_files(document, lambda item: _locate(item, params, "`vectors`"))
         changes: dict[str, Item | None] = {}
         with self._inside(path, document.at):
             for key, embed in (("modules", self._module), ("inputs", _with_class_names)):
                 if section := document.get(key):
                     found = section.mapping(f"`{key}`").items()
                     changes[key] = section.updated({n: embed(item, params) for n, item in found})
-        for key in ("layers", "blocks", "modules", "defaults"):
-            if section := changes.get(key) or document.get(key):
-                changes[key] = _with_vector_files(section, params)
         if data := document.get("data"):
             changes["data"] = _with_locations(data, params)
         if not document.get("name"):
@@ -152,18 +151,6 @@ def _with_locations(data: Item, params: Bindings) -> Item:
         if templates or any(isinstance(item.value, str) for item in rows.walk()):  # may name files
             changes["folder"] = Item(os.path.abspath(rows.at.source.folder), rows.at)
     return data.updated(changes)
-
-
-def _with_vector_files(item: Item, params: Bindings) -> Item:
-    """The `vectors` of each `embed` below `item`, as absolute paths."""
-    if isinstance(item.value, list):
-        return replace(item, value=[_with_vector_files(inner, params) for inner in item.value])
-    if not isinstance(item.value, dict):
-        return item
-    if (embed := item.get("embed")) and (path := embed.get("vectors")):
-        located = None if params.bind(path).value is None else _locate(path, params, "`vectors`")
-        return item.updated({"embed": embed.updated({"vectors": located})})
-    return replace(item, value={k: _with_vector_files(v, params) for k, v in item.value.items()})
 
 
 def _with_class_names(item: Item, params: Bindings) -> Item:

@@ -10,6 +10,7 @@ from netc.ops.encoding import Standardise
 from netc.ops.losses import scores_levels
 
 from .document import Item
+from .leaks import sees_earlier_places
 from .scope import Place, Scope
 
 
@@ -42,8 +43,8 @@ class Readings:
     def record(self, value: Value, target: Value) -> None:
         self.targets.setdefault(self.scores(value) if target.type.classes else value, target)
 
-    def declare(self, value: Value, item: Item, inputs: dict[str, Value]) -> Value:
-        """Check a layer's `predicts`, and return the input that it names."""
+    def declare(self, value: Value, item: Item, inputs: dict[str, Value]) -> None:
+        """Check and record a layer's `predicts`."""
         name = item.text("`predicts`")
         if name not in inputs:
             raise item.wrong(f"there is no input `{name}`", nearest(name, inputs), "unknown-name")
@@ -70,8 +71,9 @@ class Readings:
             hint = f"declare `{name}` as `{{like: MODULE.INPUT}}`, to take the module's classes"
             message = f"`{value.name}` scores other classes than those of `{name}`"
             raise error("label-mismatch", message, item.at, hint=hint)
+        if wanted.is_text or wanted.dtype == "uint8":
+            sees_earlier_places(self.scope, value, target, item.at)
         self.record(value, target)
-        return target
 
     def finished(self, value: Value, at: Position) -> Value:
         """The value as an output."""

@@ -1,6 +1,5 @@
 """A graph while it is being built: its names, and the adding of typed nodes."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netc.diagnostics import Position, error, nearest
-from netc.ir import CHANNELS, Call, Free, Graph, Invalid, Node, Op, TensorType, Value
+from netc.ir import Call, Free, Graph, Invalid, Node, Op, TensorType, Value
 from netc.ir.graph import join
 from netc.ir.types import lengths_type
 from netc.ops._ragged import FillPadding, Lengths
-from netc.ops.convolution import Conv
-from netc.ops.pooling import Pool
 
 from .document import Item
+from .explaining import explained
 from .report import Poisoned
 from .starts import Starts, with_starts
 
@@ -175,21 +173,7 @@ class Scope:
         starts: Starts | None = None,
     ) -> tuple[Value, ...]:
         """Check an op against its inputs, and add its node. `names` are those of its results."""
-        fewest, most = op.arity
-        if not fewest <= len(given) <= (most or len(given)):
-            wanted = (
-                f"{fewest} or more inputs"
-                if most is None
-                else f"{fewest} input{'s' * (fewest > 1)}"
-            )
-            hint = (
-                "name them, as in `from: [a, b]`"
-                if fewest > 1
-                else "`concat` or `add` joins several"
-            )
-            raise error(
-                "bad-inputs", f"`{op.op}` takes {wanted}, not {len(given)}", place.at, hint=hint
-            )
+        _check_arity(op, len(given), place.at)
         op = op.given(len(given))
         try:
             inputs = [
@@ -208,9 +192,7 @@ class Scope:
             _check_axis_names(results)
             inputs = self._without_padding(op, inputs, place)
         except Invalid as failure:
-            label = ", ".join(f"{self.describe(v)} is {v.type}" for v in given if v.type.batched)
-            advice = failure.hint or self._mismatch_hint(given, failure)
-            raise error(failure.code, failure.message, place.at, label, advice) from None
+            raise explained(failure, given, self.producers, place.at) from None
         outputs = tuple(Value(names[i] if names else "", x) for i, x in enumerate(results))
         if starts and op.initialisable:
             weights = with_starts(weights, starts)
@@ -240,38 +222,14 @@ class Scope:
                 self.producers.update(dict.fromkeys(outputs, self.nodes[index]))
         return list(renamed.values())
 
-    def describe(self, value: Value) -> str:
-        node = self.producers.get(value)
-        return value.name or (
-            f"`{node.op.op}`'s result" if node and isinstance(node.op, Op) else "it"
-        )
 
-    def _mismatch_hint(self, given: Sequence[Value], failure: Invalid) -> str | None:
-        """Name the layer at which one branch came to differ from the other."""
-        if failure.code != "shape-mismatch" or len(given) < 2:
-            return None
-        if len({value.type.rank for value in given}) > 1:
-            return "give them the same axes first, with `flatten` or `reshape`"
-
-        def extent(value: Value) -> tuple[Any, ...]:
-            return tuple(
-                n
-                for n, axis in zip(value.type.shape, value.type.axes, strict=True)
-                if axis != CHANNELS
-            )
-
-        if len(set(map(extent, given))) == 1:
-            return "only the channels differ; a 1x1 conv or a dense layer changes their number"
-        value = min(given, key=lambda v: math.prod(n for n in extent(v) if isinstance(n, int)))
-        while (node := self.producers.get(value)) and node.inputs and node.position:
-            if extent(node.inputs[0]) != extent(value):
-                where = f"`{node.layer}` (line {node.position.line})"
-                if isinstance(node.op, Conv | Pool) and node.op.stride not in (1, None):
-                    advice = "give the shortcut a 1x1 conv with the same stride"
-                    return f"{where} has stride {node.op.stride}; {advice}"
-                return f"{where} changes the size from {node.inputs[0].type} to {value.type}"
-            value = node.inputs[0]
-        return None
+def _check_arity(op: Op, count: int, at: Position) -> None:
+    fewest, most = op.arity
+    if fewest <= count <= (most or count):
+        return
+    wanted = f"{fewest} input{'s' * (fewest > 1)}" if most else f"{fewest} or more inputs"
+    hint = "name them, as in `from: [a, b]`" if fewest > 1 else "`concat` or `add` joins several"
+    raise error("bad-inputs", f"`{op.op}` takes {wanted}, not {count}", at, hint=hint)
 
 
 def _check_axis_names(types: Iterable[TensorType]) -> None:

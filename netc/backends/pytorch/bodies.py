@@ -11,11 +11,13 @@ from .steps import CARRIED, LAYER, VALUE, Step, fill
 
 _SCRATCH = ("x", "y", "z")
 _LONGEST_SHARED_LINE = 64
+_LONGEST_AROUND_A_MODULE = 76
 _LONGEST_EXPRESSION = 400
 
 
 def _length(expression: str) -> int:
-    return len(VALUE.sub("x", expression))
+    """Most variables will be one letter, but lengths keep their names."""
+    return len(VALUE.sub(lambda name: name[0] if "_lengths_" in name[0] else "x", expression))
 
 
 def _without_aliases(steps: Sequence[Step], returned: str) -> tuple[list[Step], str]:
@@ -39,7 +41,8 @@ def _reads_well_inside(inner: Step, outer: Step, merged: str) -> bool:
     if next(iter(inner.results.values())).name:
         return outer.light and len(outer.operands) < 3 and _length(merged) <= _LONGEST_SHARED_LINE
     heavy = not outer.light and (outer.runs_module or outer.loops)
-    return not heavy and _length(merged) <= _LONGEST_EXPRESSION
+    longest = _LONGEST_AROUND_A_MODULE if inner.members else _LONGEST_EXPRESSION
+    return not heavy and _length(merged) <= longest
 
 
 def _share_lines(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
@@ -98,7 +101,7 @@ def _name_variables(
             elif free and brief and not one_of_several:
                 variables[result], holders[free[0]] = free[0], result
             else:
-                variables[result] = names.take(value.name or step.layer)
+                variables[result] = names.take(value.name or step.variable or step.layer)
     return variables
 
 
@@ -133,7 +136,7 @@ def write_body(
     for step in steps:
         expression = resolve(fill(step.expression, variables))
         targets = ", ".join(variables[result] for result in step.results)
-        remark = comment(next(iter(step.results)))
+        remark = comment(min(step.results, key=lambda result: variables[result] == "_"))
         if step.loops:
             lines += _loop(depth, targets, expression, Names(names.taken).take("layer"), remark)
         else:

@@ -19,7 +19,7 @@ from netc.ir.dims import PLACEHOLDER, substitute, untraced
 from .containers import is_chain, sequential
 from .helpers import Helpers
 from .source import Names, defined_in
-from .step_writer import StepWriter
+from .step_writer import Callee, StepWriter
 from .steps import Step, attribute
 
 
@@ -82,6 +82,14 @@ def draft_of(
         [writer.stand_ins[v] for v in side] for side in (graph.inputs, graph.outputs)
     )
     return Draft(graph, inputs, steps, outputs, call)
+
+
+def _without_spare_lengths(draft: Draft) -> Draft:
+    """ONNX's recurrent kernels take lengths where PyTorch's need none."""
+    read = {operand for step in draft.steps for operand in step.operands}
+    pairs = zip(draft.inputs, draft.graph.inputs, strict=True)
+    kept = {name: value for name, value in pairs if name in read or not value.type.lengths_of}
+    return replace(draft, graph=replace(draft.graph, inputs=(*kept.values(),)), inputs=[*kept])
 
 
 def _serves(own: Step, other: Step, arguments: Mapping[str, Any]) -> bool:
@@ -151,10 +159,10 @@ class ClassWriter:
     def __init__(self, helpers: Helpers, names: Names) -> None:
         self.helpers, self.names = helpers, names
         self.classes: dict[str, list[Class]] = {}
-        self._constructors: dict[Call, str] = {}
+        self._callees: dict[Call, Callee] = {}
 
     def step_writer(self, graph: Graph) -> StepWriter:
-        return StepWriter(graph, self.helpers, self._constructors.__getitem__)
+        return StepWriter(graph, self.helpers, self._callees)
 
     def prepare(self, graphs: Sequence[Graph]) -> None:
         """Settle the class of each call in these graphs, from the innermost out."""
@@ -167,9 +175,9 @@ class ClassWriter:
             graphs = [found.graph for found in levels[-1]]
         for level in reversed(levels):
             drafts = [
-                draft_of(c.graph, self.step_writer(c.graph), c)
+                _without_spare_lengths(draft_of(c.graph, self.step_writer(c.graph), c))
                 for c in level
-                if c not in self._constructors
+                if c not in self._callees
             ]
             drafts.sort(key=lambda draft: sum(step.skipped for step in draft.steps))
             placed = [
@@ -178,12 +186,14 @@ class ClassWriter:
             for _, found in placed:
                 found.close()
             for draft, found in placed:
-                assert draft.call is not None
-                self._constructors[draft.call] = _constructor(found, draft.arguments)
+                self._settle(draft, _constructor(found, draft.arguments))
+
+    def _settle(self, draft: Draft, constructor: str) -> None:
+        assert draft.call is not None
+        self._callees[draft.call] = Callee(constructor, draft.graph.inputs)
 
     def _as_sequential(self, draft: Draft) -> bool:
         """A plain chain of layers named 0, 1 and so on needs no class."""
-        assert draft.call is not None
         names = [str(index) for index in range(len(draft.steps))]
         plain = all(
             list(s.members) == [n] and not s.ties for s, n in zip(draft.steps, names, strict=True)
@@ -194,7 +204,7 @@ class ClassWriter:
         if not (plain and ends and is_chain(draft.steps, list(map(attribute, names)))):
             return False
         members = (text for step in draft.steps for text in step.members.values())
-        self._constructors[draft.call] = substitute(sequential(members), draft.arguments)
+        self._settle(draft, substitute(sequential(members), draft.arguments))
         return True
 
     def _place(self, draft: Draft) -> Class:

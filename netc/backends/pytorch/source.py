@@ -10,6 +10,10 @@ from collections.abc import Iterable
 WIDTH = 100
 INDENT = "    "
 _STRING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*\"""")
+_OPERATORS: tuple[dict[type[ast.AST], str], ...] = (  # from the loosest
+    {ast.Add: "+ ", ast.Sub: "- "},
+    {ast.Mult: "* ", ast.Div: "/ ", ast.MatMult: "@ "},
+)
 _TAKEN = (
     *("self", "torch", "nn", "F", "Tensor", "math", "len", "super", "range", "l", "I", "O"),
     *("abs", "int", "max", "min", "round", "tuple", "list", "float", "zip", "enumerate"),
@@ -58,12 +62,63 @@ def tidy(expression: str) -> str:
     return _flat(ast.parse(expression, mode="eval").body)
 
 
+class _SpacedSlices(ast.NodeTransformer):
+    """`[: x.shape[1]]`, as PEP 8 has it where a bound is more than a name or a number."""
+
+    def visit_Slice(self, node: ast.Slice) -> ast.expr:
+        bounds = [node.lower, node.upper, *([node.step] if node.step else [])]
+        texts = [_flat(bound) if bound else "" for bound in bounds]
+        if all(re.fullmatch(r"-?\w*", text) for text in texts):
+            return node
+        return ast.Name(" ".join(" : ".join(texts).split()))
+
+
+def _terms(node: ast.expr, operators: dict[type[ast.AST], str]) -> list[tuple[str, ast.expr]]:
+    """`a + b - c` as its terms, each with the operator before it."""
+    if isinstance(node, ast.BinOp) and type(node.op) in operators:
+        return [*_terms(node.left, operators), (operators[type(node.op)], node.right)]
+    return [("", node)]
+
+
+def _lay_out_operand(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
+    """In parentheses, unless it binds as tightly as a call does."""
+    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.IfExp):
+        if len(line := f"{indent}{before}({_flat(node)}){after}") <= WIDTH:
+            return [line]
+        inside = _lay_out_inside(node, indent + INDENT)
+        return [f"{indent}{before}(", *inside, f"{indent}){after}"]
+    return _lay_out(node, indent, before, after)
+
+
+def _lay_out_inside(node: ast.expr, indent: str) -> list[str]:
+    """Between brackets, where a line may break before an operator."""
+    operators = next((found for found in _OPERATORS if _terms(node, found)[1:]), None)
+    if operators is None or len(indent + _flat(node)) <= WIDTH:
+        return _lay_out(node, indent, "", "")
+    lines = []
+    for operator, term in _terms(node, operators):
+        is_product = len(_terms(term, _OPERATORS[1])) > 1 and operators is _OPERATORS[0]
+        lines += (_lay_out if is_product else _lay_out_operand)(term, indent, operator, "")
+    return lines
+
+
 def _lay_out(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
     line = f"{indent}{before}{_flat(node)}{after}"
     if len(line) <= WIDTH:
         return [line]
     parts: list[tuple[str, ast.expr]]
     match node:
+        case ast.BinOp(op=op) if any(type(op) in found for found in _OPERATORS):
+            inside = _lay_out_inside(node, indent + INDENT)
+            return [f"{indent}{before}(", *inside, f"{indent}){after}"]
+        case ast.UnaryOp(op=ast.USub()):
+            return _lay_out_operand(node.operand, indent, f"{before}-", after)
+        case ast.Subscript():
+            index = _flat(ast.Subscript(ast.Name(""), node.slice))
+            return _lay_out_operand(node.value, indent, before, index + after)
+        case ast.Call(func=ast.Attribute(value=ast.Call() | ast.BinOp() as subject, attr=name)):
+            method = _flat(ast.Call(ast.Name(name), node.args, node.keywords))
+            return _lay_out_operand(subject, indent, before, f".{method}{after}")
         case ast.Call() if node.args or node.keywords:
             parts = [("", a) for a in node.args] + [(f"{k.arg}=", k.value) for k in node.keywords]
             start, end = f"{_flat(node.func)}(", ")"
@@ -98,7 +153,7 @@ def _lay_out(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
 
 
 def statement(depth: int, before: str, expression: str, comment: str = "") -> list[str]:
-    tree, indent = ast.parse(expression, mode="eval").body, INDENT * depth
+    tree, indent = _SpacedSlices().visit(ast.parse(expression, mode="eval")).body, INDENT * depth
     lines = _lay_out(tree, indent, before, "")
     if before == "return " and isinstance(tree, ast.Tuple) and len(lines) == 1 and tree.elts[1:]:
         lines = [f"{indent}return {_flat(tree)[1:-1]}"]
@@ -112,7 +167,9 @@ def signature(depth: int, name: str, parameters: list[str], returns: str) -> lis
     line = f"{indent}def {name}({', '.join(parameters)}) -> {returns}:"
     if len(line) <= WIDTH:
         return [line]
-    listed = [f"{indent}{INDENT}{parameter}," for parameter in parameters]
+    listed = [f"{indent}{INDENT}{', '.join(parameters)}"]
+    if len(listed[0]) > WIDTH:
+        listed = [f"{indent}{INDENT}{parameter}," for parameter in parameters]
     return [f"{indent}def {name}(", *listed, f"{indent}) -> {returns}:"]
 
 

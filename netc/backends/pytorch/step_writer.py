@@ -2,16 +2,25 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value, call
 from netc.ir.emit import split_lengths
+from netc.ops._ragged import FillPadding, Lengths
 
 from .containers import gather_repeats
 from .helpers import Helpers
 from .source import is_plain
 from .steps import Step, as_one, attribute
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A block or a module, as the code around it uses it."""
+
+    constructor: str
+    inputs: tuple[Value, ...]  # those of its graph that `forward` takes
 
 
 @dataclass
@@ -52,11 +61,10 @@ class StepWriter:
         self,
         graph: Graph,
         helpers: Helpers,
-        construct: Callable[[Call], str],
+        callees: Mapping[Call, Callee],
         owner: Callable[[Node], str | None] = lambda node: "self",
     ) -> None:
-        """`construct` gives the constructor of a block or module."""
-        self.helpers, self.construct, self.owner = helpers, construct, owner
+        self.helpers, self.callees, self.owner = helpers, callees, owner
         self._read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
         self.stand_ins: dict[Value, str] = {}
         self._counts: Counter[str] = Counter()
@@ -99,7 +107,12 @@ class StepWriter:
         operands = [Operand(self.stand_ins[value], value.type) for value in node.inputs]
         light = False
         if isinstance(node.op, Call):
-            module = "self" if node.op.kind == "self" else writer.module(self.construct(node.op))
+            module = "self"
+            if node.op.kind != "self":
+                callee = self.callees[node.op]
+                module = writer.module(callee.constructor)
+                pairs = zip(node.op.graph.inputs, operands, strict=True)
+                operands = [operand for own, operand in pairs if own in callee.inputs]
             expression = f"{module}({', '.join(map(str, operands))})"
         else:
             operands, lengths = split_lengths(operands)
@@ -115,7 +128,16 @@ class StepWriter:
             if weight.tied_to
         )
         results = {self.stand_in(value, node.layer): value for value in outputs}
-        return Step(node.layer, expression, results, writer.members, ties, light)
+        return Step(
+            node.layer, expression, results, writer.members, ties, light, variable=_variable(node)
+        )
+
+
+def _variable(node: Node) -> str:
+    """What the compiler adds must leave the layer's name to the layer's result."""
+    if isinstance(node.op, FillPadding):
+        return f"{node.inputs[0].name or node.layer}_masked"
+    return f"{node.layer}_lengths" if isinstance(node.op, Lengths) else ""
 
 
 def _parameter(path: str) -> str:
