@@ -4,8 +4,9 @@ import importlib.util
 import tempfile
 from pathlib import Path
 
+from netc.backends.pytorch import entry_method
 from netc.diagnostics import Error, error
-from netc.ir.network import Network
+from netc.ir.network import Entry, Network
 from netc.passes import function_hash, inline
 from netc.spec import compile_spec
 from netc_runtime import data
@@ -16,6 +17,13 @@ from .onnx_files import find_entry, write_entry
 from .starting_weights import match
 from .verifying import compare, stored_provenance
 from .weight_files import read_weights
+
+
+def _methods(network: Network) -> list[Entry]:
+    """One entry for each method of model.py that an entry calls, and for `forward`."""
+    forward = Entry("forward", network.graph.slice(network.graph.outputs), network.fields, {})
+    entries = [forward, *network.entries]
+    return list({entry_method(network, entry): entry for entry in entries}.values())
 
 
 def _check_model_source(
@@ -37,14 +45,14 @@ def _check_model_source(
         raise error("edited-model", message, hint="undo the edit, or install netc's `train` extra")
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.path) as scratch:
         path = Path(scratch, "model.onnx")
-        write_entry(network, network.entries[0], arrays, provenance, path)
-        try:
-            compare(folder.path, network, path, "cpu")
-        except Error as failure:
-            message = f"{source} has been edited, and no longer computes what the spec says"
-            raise error(
-                "edited-model", message, label=failure.diagnostics[0].message, hint=hint
-            ) from None
+        for entry in _methods(network):
+            write_entry(network, entry, arrays, provenance, path)
+            try:
+                compare(folder.path, network, path, "cpu", entry)
+            except Error as failure:
+                message = f"{source} has been edited, and no longer computes what the spec says"
+                label = failure.diagnostics[0].message.replace(str(path), f"`{entry.name}`")
+                raise error("edited-model", message, label=label, hint=hint) from None
 
 
 def _destination(output: Path, name: str) -> Path:

@@ -7,9 +7,9 @@ from pathlib import Path
 import netc_runtime
 from netc_runtime import Evaluation, Model, Source
 from netc_runtime.gathering import Request
+from netc_runtime.neighbours import Neighbours, find_nearest
 from netc_runtime.results import Results, predict_files
 from netc_runtime.sampling import Sampling
-from netc_runtime.vectors import Neighbours, find_nearest
 
 from .faults import Location, reporting
 
@@ -28,7 +28,7 @@ def run(
     model: Location | Model,
     files: Location | Sequence[Location] = (),
     *,
-    text: Sequence[str] = (),
+    text: str | Sequence[str] = (),
     output: Location | None = None,
     device: str = "auto",
     encoding: str = "utf-8",
@@ -47,10 +47,8 @@ def run(
     """
     texts = [text] if isinstance(text, str) else list(text)
     settings = {"temperature": temperature, "top_k": top_k, "max_length": max_length, "keep": keep}
-    sampling, source = (
-        Sampling.of(n=n, seed=seed, **settings),
-        Source(encoding=encoding, decimal=decimal),
-    )
+    sampling = Sampling.of(n=n, seed=seed, **settings)
+    source = Source(encoding=encoding, decimal=decimal)
     request = Request(_paths(files), texts, source, sampling, prompt)
     return predict_files(load(model, device), request, Path(output) if output else None)
 

@@ -32,7 +32,7 @@ def command(
     if as_json:
         print_json(result)
         return
-    print(f"{result.split}: {result.examples:,} examples")
+    print(f"{result.split}: {result.examples:,} example{'s' * (result.examples != 1)}")
     for name, scores in result.outputs.items():
         print(
             f"{name}:", *(f"{key} {value:.4g}" for key, value in scores.metrics.items()), sep="  "

@@ -1,43 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from . import options
+from .predictions import print_neighbours, print_results
 from .printing import describe_model, print_json, remark, reported
-
-if TYPE_CHECKING:
-    from netc_runtime.results import Result
-    from netc_runtime.vectors import Neighbours
-
-
-def _print_result(row: "Result", texts: set[str]) -> None:
-    """`texts` are the outputs that are text. One alone is printed bare, so that it can be piped."""
-    if len(row.outputs) == 1 and texts:
-        print(*row.outputs.values())
-        return
-    print(*row.source.values())
-    for name, value in row.outputs.items():
-        if name in texts:
-            print(f"  {name}: {value}")
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
-            if len(row.outputs) > 1:
-                print(f"  {name}:")
-            print(
-                *(f"  {guess['probability']:6.1%}  {guess['label']}" for guess in value), sep="\n"
-            )
-        else:
-            text = str(value)
-            print(f"  {name}: {text[:200]}{' ... (-o or --json gives all)' * (len(text) > 200)}")
-
-
-def _print_neighbours(found: "Neighbours", as_json: bool) -> None:
-    if as_json:
-        return print_json(found)
-    for query, nearest in zip(found.queries, found.nearest, strict=True):
-        print(f"{query} ({found.measure} distance)")
-        for name, distance in nearest:
-            print(f"  {distance:8.4g}  {name}")
 
 
 def _end(unreadable: list[str]) -> None:
@@ -48,6 +16,19 @@ def _end(unreadable: list[str]) -> None:
         raise typer.Exit(1)
 
 
+def _search(
+    model_file: Path, files: list[Path], folder: Path, count: int, device: str, as_json: bool
+) -> None:
+    from netc.api.inference import load, nearest
+
+    with reported(as_json):
+        model = load(model_file, device)
+        found = nearest(model, files, folder, count=count)
+        describe_model(model)
+    (print_json if as_json else print_neighbours)(found)
+    _end(found.unreadable)
+
+
 def command(
     model_file: options.ModelFile,
     files: Annotated[
@@ -55,7 +36,7 @@ def command(
         typer.Argument(metavar="[FILE]...", help="Images, folders, tables, NPY or lines of text."),
     ] = None,
     text: Annotated[
-        list[str] | None, typer.Option(help="A text, for a model that takes one.")
+        list[str] | None, typer.Option(help="A text or a class, for a model that takes one.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -66,9 +47,13 @@ def command(
             help="A CSV, NPY or NPZ file; a folder for pictures, or a PNG for their grid.",
         ),
     ] = None,
-    count: Annotated[int, typer.Option("-n", metavar="N", help="Samples for each input.")] = 1,
+    count: Annotated[
+        int | None, typer.Option("-n", metavar="N", help="Samples for each input.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same samples.")] = None,
-    prompt: Annotated[str | None, typer.Option(help="How a translation or caption starts.")] = None,
+    prompt: Annotated[
+        str | None, typer.Option(help="How each result starts: a text, or an image.")
+    ] = None,
     temperature: Annotated[float | None, typer.Option(help="Lower is safer; 0 is greedy.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many; 0 is all.")] = None,
     max_length: Annotated[int | None, typer.Option(help="In tokens, with the prompt.")] = None,
@@ -80,42 +65,39 @@ def command(
         typer.Option("--nearest", metavar="DIR", help="Find the most alike images there."),
     ] = None,
     neighbours: Annotated[
-        int, typer.Option("-k", metavar="N", help="How many --nearest finds.")
-    ] = 5,
+        int | None, typer.Option("-k", metavar="N", help="How many --nearest finds: 5 by default.")
+    ] = None,
     device: options.Device = options.DeviceName.auto,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     as_json: options.Json = False,
 ) -> None:
     """Label images and texts, fill in a table, translate, draw samples, or search images."""
-    from netc.api.inference import load, nearest, run
+    from netc.api.inference import load, run
 
-    if near and (output or text or count != 1):
-        raise typer.BadParameter(
-            "it takes images, and prints what it finds", param_hint="--nearest"
-        )
+    settings: dict[str, Any] = {
+        "text": text,
+        "output": output,
+        "n": count,
+        "seed": seed,
+        "prompt": prompt,
+        "temperature": temperature,
+        "top_k": top_k,
+        "max_length": max_length,
+        "keep": keep,
+    }
+    given = {key: value for key, value in settings.items() if value is not None}
+    if near:
+        if given:
+            message = "it takes only images and -k, and prints what it finds"
+            raise typer.BadParameter(message, param_hint="--nearest")
+        wanted = 5 if neighbours is None else neighbours
+        return _search(model_file, files or [], near, wanted, device.value, as_json)
+    if neighbours is not None:
+        raise typer.BadParameter("it goes with --nearest; sampling has --top-k", param_hint="-k")
     with reported(as_json):
         model = load(model_file, device.value)
-        if near:
-            found = nearest(model, files or (), near, count=neighbours)
-            describe_model(model)
-            _print_neighbours(found, as_json)
-            return _end(found.unreadable)
-        results = run(
-            model,
-            files or (),
-            text=text or (),
-            output=output,
-            encoding=encoding,
-            decimal=decimal,
-            prompt=prompt,
-            n=count,
-            seed=seed,
-            temperature=temperature,
-            top_k=top_k,
-            max_length=max_length,
-            keep=keep,
-        )
+        results = run(model, files or (), encoding=encoding, decimal=decimal, **given)
         describe_model(model)
     if results.seed is not None and seed is None:
         remark(f"seed: {results.seed}")
@@ -125,13 +107,6 @@ def command(
         print_json({**summary, "results": results.rows, "unreadable": results.unreadable})
     elif output:
         print(f"wrote {len(results.rows):,} results to {output}")
-    elif results.from_files:
-        names = {field.name for field in model.contract.fields if field.kind == "text"}
-        texts = {found.name for found in model.contract.outputs if found.predicts in names}
-        for index, row in enumerate(results.rows):
-            if index and results.seed is not None and texts and not model.required:
-                print("-" * 40)  # a sample may have several lines
-            _print_result(row, texts)
-    elif results.rows:
-        print(results.csv(), end="")
+    else:
+        print_results(results)
     return _end(results.unreadable)

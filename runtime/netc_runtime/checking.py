@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .contract import Contract
+from .contract import Contract, Generation
 from .data import Arrays, Class, Error, Mask, Text, listing
+from .data.text import PAD, START
 from .devices import dtype_of
 
 
@@ -28,12 +29,17 @@ class Signature:
     def checked(self, arrays: Mapping[str, Any]) -> Arrays:
         if not set(self.required) <= arrays.keys() <= self.arguments.keys():
             message = f"the model takes {listing(self.required)}, not {listing(arrays)}"
-            raise Error("bad-input", message)
+            optional = [name for name in self.arguments if name not in self.required]
+            hint = f"it may also be given {listing(optional)}" if optional else None
+            raise Error("bad-input", message, hint)
         feed = {name: self._typed(name, arrays[name]) for name in self.arguments if name in arrays}
         if self.contract:
             self._check_sizes(feed, self.contract)
             for name, array in feed.items():
                 self._check_values(name, array, feed)
+            if generation := self.contract.generation:
+                _check_prompt(feed, generation, feed[self.required[0]].shape[0])
+                _check_settings(feed, generation)
         return feed
 
     def _typed(self, name: str, value: Any) -> NDArray[Any]:
@@ -74,3 +80,32 @@ class Signature:
         if limit and (wrong := array[(array < 0) | (array >= limit)]).size:
             message = f"`{name}` has the {noun} {wrong[0]}; {noun}s run from 0 to {limit - 1}"
             raise Error("bad-input", message)
+
+
+def _check_prompt(feed: Arrays, generation: Generation, examples: int) -> None:
+    name = generation.prompt
+    prompt, lengths = feed.get(name), feed.get(f"{name}_lengths")
+    if prompt is None and lengths is None:
+        return
+    if prompt is None or lengths is None:
+        raise Error("bad-input", f"`{name}` and `{name}_lengths` go together")
+    if len(prompt) not in (1, examples):
+        raise Error("bad-input", f"there are {len(prompt)} prompts for {examples} examples")
+    if prompt.ndim == 2:
+        tokens = prompt[np.arange(prompt.shape[1]) < lengths[:, None]]
+        if ((tokens == PAD) | (tokens == START)).any():
+            raise Error("bad-input", f"`{name}` has <pad> or <sos> before a row's end")
+
+
+def _check_settings(feed: Arrays, generation: Generation) -> None:
+    for name, least in (("max_length", 1), ("temperature", 0), ("top_k", 0)):
+        if name in feed and not feed[name] >= least:
+            raise Error("bad-input", f"`{name}` must be {least} or more, not {feed[name]}")
+    if (noise := feed.get(generation.noise)) is None:
+        return
+    if not 0 <= noise.min() <= noise.max() < 1:
+        raise Error("bad-input", f"`{generation.noise}` must be at least 0, and less than 1")
+    most = int(feed.get("max_length", generation.max_length))
+    if noise.ndim == 2 and noise.shape[1] < most:
+        message = f"`{generation.noise}` has {noise.shape[1]} places, and `max_length` is {most}"
+        raise Error("bad-input", message)

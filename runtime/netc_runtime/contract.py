@@ -1,11 +1,13 @@
 """The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .data import Field, Holdout
+from .data import Field, Holdout, Noise, Text
+from .data.fields import without_noise
 from .data.provenance import KEY, dump_record, load_record
 
 SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly keeps on the CPU
@@ -54,17 +56,46 @@ class Contract:
     maximum_sizes: dict[str, int] = field(default_factory=dict)
     generation: Generation | None = None
 
-    @property
-    def random(self) -> bool:
-        """Whether its results follow from a seed."""
-        noise = any(field.kind == "noise" for field in self.fields)
-        return noise or bool(self.generation and self.generation.samples)
-
     def field_named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
 
+    def target_of(self, output: Output) -> Field | None:
+        return self.field_named(output.predicts) if output.predicts else None
+
+    @cached_property
+    def random(self) -> bool:
+        """Whether its results follow from a seed."""
+        noise = any(isinstance(field, Noise) for field in self.fields)
+        return noise or bool(self.generation and self.generation.samples)
+
+    @cached_property
+    def generated(self) -> Field | None:
+        return self.field_named(self.generation.target) if self.generation else None
+
+    @cached_property
+    def prompt(self) -> Field | None:
+        """The start of what a decoder generates, as an input. It reads the target's column."""
+        if self.generation is None:
+            return None
+        target = self.field_named(self.generation.target)
+        column = target.bind or target.name
+        prompt = replace(target, name=self.generation.prompt, bind=column, target=False)
+        if isinstance(prompt, Text):
+            return replace(prompt, eos=False, shortest=0, window=None, truncate=None)
+        return prompt
+
+    @cached_property
+    def required(self) -> list[Field]:
+        """The inputs that it cannot run without."""
+        return without_noise(map(self.field_named, self.inputs))
+
+    @cached_property
+    def given(self) -> list[Field]:
+        """What each example gives. For a decoder with no other input, that is its prompt."""
+        return self.required or ([self.prompt] if self.prompt else [])
+
     def metadata(self) -> dict[str, str]:
-        return {KEY: dump_record(vars(self))}
+        return {KEY: dump_record({key: getattr(self, key) for key in self.__dataclass_fields__})}
 
 
 def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> Contract:

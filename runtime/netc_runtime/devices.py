@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from .contract import SHAPE_NODE_PREFIX
 from .data import Arrays, Error, listing
+from .placement import CPU, nodes_on_cpu
 
-CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 CUDA_OPTIONS = {
     "use_tf32": "0",  # on by default, and its ten-bit mantissa breaks the match with training
     "cudnn_conv_algo_search": "HEURISTIC",
@@ -40,13 +40,10 @@ class Session:
     def run(self, arrays: Arrays) -> Arrays:
         # A binding for each call: sessions may be shared between threads, and bindings may not.
         binding = self.native.io_binding()
-        values = {
+        for name, array in arrays.items():
+            # ONNX Runtime copies each to the device that reads it: the CPU, for a Loop's limit.
             # A bound pointer has no strides, so the array must be laid out as its shape says.
-            name: ort.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"), self.device, 0)
-            for name, array in arrays.items()
-        }
-        for name, value in values.items():
-            binding.bind_ortvalue_input(name, value)
+            binding.bind_cpu_input(name, np.asarray(array, order="C"))
         names = [output.name for output in self.native.get_outputs()]
         for name in names:
             binding.bind_output(name, self.device)
@@ -93,17 +90,6 @@ def _create(model: Path | bytes, providers: list[Any], folder: Path | None = Non
     # Threads that spin between runs would take the cores from those that decode the next batch.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
-
-
-def nodes_on_cpu(native: Any) -> list[str]:
-    """The nodes that do real work and were placed on the CPU."""
-    return [
-        f"{node.name} ({node.op_type})"
-        for part in native.get_provider_graph_assignment_info()
-        if part.ep_name == CPU
-        for node in part.get_nodes()
-        if not node.name.startswith(SHAPE_NODE_PREFIX)
-    ]
 
 
 def _create_on_cuda(model: Path | bytes, folder: Path | None = None) -> Any:
@@ -172,7 +158,7 @@ def open_session(model: Path | bytes, device: str, folder: Path | None = None) -
         if device == "cuda":
             raise _refusal(obstacle) from None
         return Session(native, "cpu", obstacle)
-    if strays := nodes_on_cpu(native):
+    if strays := nodes_on_cpu(native, model):
         problem = f"the CUDA provider does not run {listing(strays)}"
         if device == "cuda":
             raise Error("device", problem, "--device auto runs those nodes on the CPU")

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .data import Error, Examples, Field, Source, Table, listing
+from .contract import Contract, Output
+from .data import Class, Error, Examples, Field, Source, Table, listing
 from .data.splits import bind, divide
 from .decoder_scores import measure_decoder
 from .model import Model
 from .sampling import Sampling
-from .tallies import Scores, tally_for
+from .tallies import Scores, require_readable, tally_for
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,19 @@ class Evaluation:
     device: str
 
 
+def _as_in_training(table: Table, fields: Sequence[Field], contract: Contract) -> Table:
+    """A folder's classes helped to divide it, even if this entry does not predict them."""
+    classes = [f for f in contract.fields if isinstance(f, Class) and f not in fields]
+    spare = 0 if table.named else max(len(table.columns) - len(fields), 0)
+    return bind(table, [*fields, *classes[:spare]])[0]
+
+
 def _choose(
     model: Model, source: Source, fields: Sequence[Field], split: str | None
 ) -> tuple[str, Table]:
     """The rows to measure on: by default, ones that training did not see."""
-    tables = {name: bind(table, fields)[0] for name, table in source.read(fields).items()}
+    read = source.read(fields)
+    tables = {name: _as_in_training(table, fields, model.contract) for name, table in read.items()}
     holdout = model.contract.holdout
     if holdout and "train" in tables and tables["train"].fingerprint() == holdout.fingerprint:
         whole = {"all": tables["train"]} if len(tables) == 1 else {}
@@ -46,39 +55,44 @@ def _choose(
     return split, tables[split]
 
 
-def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
+def _measured_outputs(model: Model) -> list[Output]:
+    """Those that predict an input, and those that are one number for each example."""
     contract = model.contract
-    single = {found.name for found in model.session.native.get_outputs() if len(found.shape) == 1}
-    predicted = [
-        (output, contract.field_named(output.predicts) if output.predicts else None)
-        for output in contract.outputs
-        if output.predicts or output.name in single
-    ]
-    if not model.required and not contract.generation:
+    if not contract.required and not contract.generation:
         message = f"{model.path} draws from noise alone, so no data has the answers to it"
         raise Error("bad-model", message, "look at its samples with `netc run`")
-    if not predicted:
+    single = {found.name for found in model.session.native.get_outputs() if len(found.shape) == 1}
+    outputs = [output for output in contract.outputs if output.predicts or output.name in single]
+    if not outputs:
         raise Error(
             "bad-model",
             f"no output of {model.path} says what it predicts, so there is nothing to measure",
             "add `predicts: INPUT` to the output layer, and export again",
         )
-    fields = list(dict.fromkeys([*model.required, *(f for _, f in predicted if f)]))
+    return outputs
+
+
+def _measure(model: Model, examples: Examples, outputs: Sequence[Output]) -> dict[str, Scores]:
+    tallies = [tally_for(output, model.contract.target_of(output)) for output in outputs]
+    for _, arrays, predictions in model.stream(examples, True, Sampling(seed=0)):
+        for tally in tallies:
+            tally.add(predictions, arrays)
+    require_readable(examples)
+    return {tally.output.name: tally.scores() for tally in tallies}
+
+
+def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
+    contract, outputs = model.contract, _measured_outputs(model)
+    needed = {*(field.name for field in contract.required), *(o.predicts for o in outputs)}
+    # In the spec's order, which is that of the columns in a file without headings.
+    fields = [field for field in contract.fields if field.name in needed]
     split, table = _choose(model, source, fields, split)
     fields = bind(table, fields, contract.fields)[1]
-    if contract.generation:
-        found, count, unreadable = measure_decoder(model, fields, table)
-        scores = {contract.generation.target: found}
+    examples = Examples(fields, table)
+    examples.dither_seed = 0
+    if generation := contract.generation:
+        scores = {generation.target: measure_decoder(model, generation, examples, fields)}
     else:
-        examples, count = Examples(fields, table), 0
-        examples.dither_seed = 0
-        tallies = [tally_for(output, field) for output, field in predicted]
-        for rows, arrays, predictions in model.stream(examples, True, Sampling(seed=0)):
-            count += len(rows)
-            for tally in tallies:
-                tally.add(predictions, arrays)
-        scores = {tally.output.name: tally.scores() for tally in tallies if count}
-        unreadable = examples.unreadable
-    if not count:
-        raise Error("bad-image", f"no image can be read. The first: {unreadable[0]}")
-    return Evaluation(split, count, scores, unreadable, model.trained, model.device)
+        scores = _measure(model, examples, outputs)
+    count = len(examples) - len(examples.unreadable)
+    return Evaluation(split, count, scores, examples.unreadable, model.trained, model.device)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import Contract, Output
-from .data import Arrays, Class, Error, Image, Mask, Text
+from .data import Arrays, Class, Error, Image, Mask, Text, listing
 from .data.examples import Rows
 
 
@@ -37,6 +37,8 @@ class Predictions(dict[str, NDArray[Any]]):
     @classmethod
     def joined(cls, parts: Sequence[tuple[Rows, "Predictions"]]) -> "Predictions":
         """The predictions for some groups of rows as one, in the rows' order."""
+        if len(parts) == 1 and len(parts[0][0]) == 1:
+            return parts[0][1]
         order = np.argsort(np.concatenate([rows for rows, _ in parts]))
         found = [part for _, part in parts]
         arrays = {name: _stacked([part[name] for part in found])[order] for name in found[0]}
@@ -45,14 +47,32 @@ class Predictions(dict[str, NDArray[Any]]):
         }
         return cls(arrays, found[0].contract, lengths)
 
-    def rows(self, output: str) -> list[NDArray[Any]]:
-        """Each example's own part of an output, without padding."""
-        rows = list(self[output])
-        for axis, name, steps in next(o.ragged for o in self.contract.outputs if o.name == output):
-            lengths = self._lengths[name]
-            for times, plus, over in steps:
-                lengths = (lengths * times + plus) // over
-            rows = [row.take(range(n), axis) for row, n in zip(rows, lengths, strict=True)]
+    def _ragged(self, name: str) -> list[tuple[int, NDArray[np.int64]]]:
+        """An output's ragged axes, each with the rows' lengths along it."""
+        if name not in self:
+            raise Error("bad-option", f"there is no output `{name}`", f"there are {listing(self)}")
+        axes = []
+        for output in self.contract.outputs:
+            for axis, source, steps in output.ragged if output.name == name else ():
+                lengths = self._lengths[source]
+                for times, plus, over in steps:
+                    lengths = np.maximum((lengths * times + plus) // over, 0)
+                axes.append((axis, lengths))
+        return axes
+
+    def lengths(self, output: str) -> NDArray[np.int64]:
+        """[N] for an output with one ragged axis, and otherwise [N, ragged axes]."""
+        found = [lengths for _, lengths in self._ragged(output)]
+        table = np.array(found, np.int64).reshape(len(found), len(self[output])).T
+        return table[:, 0] if len(found) == 1 else table
+
+    def rows(self, output: str | None = None) -> list[NDArray[Any]]:
+        """Each example's own part of an output, without padding; of the first, by default."""
+        name = output or self.contract.outputs[0].name
+        axes, rows = self._ragged(name), list(self[name])
+        for axis, lengths in axes:
+            whole = (slice(None),) * axis
+            rows = [row[(*whole, slice(n))] for row, n in zip(rows, lengths, strict=True)]
         return rows
 
     def token_ids(self, output: str | None = None) -> tuple[Text, list[NDArray[np.int64]]]:
@@ -82,10 +102,9 @@ class Predictions(dict[str, NDArray[Any]]):
 
     def _predicting(self, name: str | None, kind: Any, noun: str) -> tuple[Output, Any]:
         for output in self.contract.outputs:
-            if output.predicts and name in (None, output.name):
-                field = self.contract.field_named(output.predicts)
-                if isinstance(field, kind):
-                    return output, field
+            field = self.contract.target_of(output)
+            if name in (None, output.name) and isinstance(field, kind):
+                return output, field
         which = f"the output `{name}` does not predict" if name else "no output predicts"
         raise Error("bad-model", f"{which} {noun}", "`predicts` on a layer says that it does")
 

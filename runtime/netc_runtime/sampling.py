@@ -1,18 +1,31 @@
 """What a caller chooses when a model generates, and the noise that a seed stands for."""
 
-import math
 import secrets
 from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
 from .contract import Contract
-from .data import Arrays, Error, Image, Noise
+from .data import Arrays, Error, Image, Noise, Text
 from .data.examples import Rows
 
+_WHOLE_FROM = {"n": 1, "seed": 0, "top_k": 0, "max_length": 1}
+_GRAPH_INPUTS = {"max_length": np.int64, "temperature": np.float32, "top_k": np.int64}
+_LONGEST = 1_000_000  # tokens, where the network has no limit of its own
 
-def _fresh_seed() -> int:
-    return secrets.randbits(32)
+
+def _check_number(key: str, value: Any) -> None:
+    if key in _WHOLE_FROM:
+        fits = isinstance(value, Integral) and _WHOLE_FROM[key] <= int(value) < 2**63
+        wanted = f"a whole number, {_WHOLE_FROM[key]} or more"
+    else:
+        most = 1 if key == "keep" else 1_000_000
+        fits = isinstance(value, Real) and 0 <= float(value) <= most
+        wanted = f"a number from 0 to {most:,}"
+    if not fits:
+        raise Error("bad-option", f"`{key}` must be {wanted}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -20,61 +33,66 @@ class Sampling:
     """None leaves a setting as the spec has it."""
 
     n: int = 1  # results for each example
-    seed: int = field(default_factory=_fresh_seed)
+    seed: int = field(default_factory=lambda: secrets.randbits(32))
     temperature: float | None = None
     top_k: int | None = None
     max_length: int | None = None
     keep: float | None = None  # the share of an image's rows that its prompt gives; half by default
 
     @classmethod
-    def of(cls, **options: float | None) -> "Sampling":
+    def of(cls, **options: Any) -> "Sampling":
+        """From a user's values."""
         given = {key: value for key, value in options.items() if value is not None}
         for key, value in given.items():
-            whole, least = key not in ("temperature", "keep"), int(key in ("n", "max_length"))
-            kinds = (int, np.integer) if whole else (int, float, np.number)
-            if not isinstance(value, kinds) or not least <= value < 2**63 or math.isnan(value):
-                wanted = f"a {'whole ' * whole}number, {least} or more"
-                raise Error("bad-option", f"`{key}` must be {wanted}, not {value}")
-        return cls(**given)  # type: ignore[arg-type]
+            _check_number(key, value)
+        return cls(**given)
 
-    def check(self, contract: Contract) -> None:
-        generation = contract.generation
-        kind = generation and contract.field_named(generation.target).kind
-        samples = bool(generation and generation.samples)
+    def check(self, contract: Contract, prompted: bool) -> None:
+        """A setting that would change nothing is an error."""
+        text, image = (isinstance(contract.generated, kind) for kind in (Text, Image))
+        samples = bool(contract.generation and contract.generation.samples)
         needs = {
             "n": (contract.random, "takes noise or samples"),
             "temperature": (samples, "samples a text or pixels"),
-            "top_k": (samples and kind == "text", "samples a text"),
-            "max_length": (kind == "text", "generates a text"),
-            "keep": (kind == "image", "generates an image pixel by pixel"),
+            "top_k": (samples and text, "samples a text"),
+            "max_length": (text, "generates a text"),
+            "keep": (image, "generates an image pixel by pixel"),
         }
         for key, (able, model) in needs.items():
             if not able and getattr(self, key) != getattr(Sampling, key):
                 hint = "another entry of the same spec may be one"
                 raise Error("bad-option", f"`{key}` needs a model that {model}", hint)
-        if (self.keep or 0) > 1:
-            raise Error("bad-option", f"`keep` is a share from 0 to 1, not {self.keep}")
-        most = contract.maximum_sizes.get(f"{generation and generation.target}_tokens", 1_000_000)
-        if (self.max_length or 0) > most:
-            message = f"`max_length` is {self.max_length:,}, and this model's limit is {most:,}"
-            raise Error("bad-option", message)
+        if self.keep is not None and not prompted:
+            raise Error("bad-option", "`keep` needs an image to keep a part of")
+        if self.max_length and contract.generated:
+            most = contract.maximum_sizes.get(f"{contract.generated.name}_tokens", _LONGEST)
+            if self.max_length > most:
+                message = f"`max_length` is {self.max_length:,}, and this model's limit is {most:,}"
+                raise Error("bad-option", message)
 
     def feed(self, contract: Contract, rows: Rows, prompted: bool = False) -> Arrays:
-        """Each row has a stream of its own, so its result does not depend on its batch."""
-        settings = {
-            "max_length": (self.max_length, np.int64),
-            "temperature": (self.temperature, np.float32),
-            "top_k": (self.top_k, np.int64),
+        """The graph's inputs that follow from these settings, for the rows of these numbers."""
+        arrays = {
+            key: np.array(value, dtype)
+            for key, dtype in _GRAPH_INPUTS.items()
+            if (value := getattr(self, key)) is not None
         }
-        arrays = {k: np.array(v, dtype) for k, (v, dtype) in settings.items() if v is not None}
+        if prompted and isinstance(contract.prompt, Image):
+            height, width = contract.prompt.size
+            kept = round((0.5 if self.keep is None else self.keep) * height) * width
+            arrays[f"{contract.prompt.name}_lengths"] = np.full(len(rows), kept, np.int64)
+        if contract.random:
+            # Each row has a stream of its own, so its result does not depend on its batch.
+            streams = [np.random.default_rng([self.seed, row]) for row in rows.tolist()]
+            for noise in self._noises(contract):
+                arrays[noise.name] = np.stack([noise.draw(stream) for stream in streams])
+        return arrays
+
+    def _noises(self, contract: Contract) -> list[Noise]:
         noises = [field for field in contract.fields if isinstance(field, Noise)]
         if (generation := contract.generation) and generation.samples:
             shape: tuple[int, ...] = (self.max_length or generation.max_length,)
-            if isinstance(image := contract.field_named(generation.target), Image):
+            if isinstance(image := contract.generated, Image):
                 shape = (*image.size, image.shape[0])
-                kept = round((0.5 if self.keep is None else self.keep) * shape[0]) * shape[1]
-                if prompted:
-                    arrays[f"{generation.prompt}_lengths"] = np.full(len(rows), kept)
             noises.append(Noise(generation.noise, shape, "uniform"))
-        streams = [np.random.default_rng([self.seed, row]) for row in rows.tolist() if noises]
-        return arrays | {noise.name: np.stack([noise.draw(s) for s in streams]) for noise in noises}
+        return noises

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import Output
-from .data import Arrays, Class, Field, Frames, Image, Mask, Text
+from .data import Arrays, Class, Error, Examples, Field, Frames, Image, Mask, Text
+from .data.text import UNKNOWN
 from .predictions import Predictions, label_names
 
 
@@ -23,12 +24,30 @@ def _ratio(part: Any, whole: Any) -> float:
     return float(part / whole) if whole else 0.0
 
 
-def _own_places(batch: Arrays, field: Field) -> NDArray[np.bool_]:
-    return np.arange(batch[field.name].shape[1]) < batch[f"{field.name}_lengths"][:, None]
+def _own_places(batch: Arrays, field: Field) -> NDArray[Any]:
+    """Those of all the rows, one after another."""
+    padded, lengths = batch[field.name], batch[f"{field.name}_lengths"]
+    return padded[np.arange(padded.shape[1]) < lengths[:, None]]
 
 
-def likelihood_metrics(nats: float, tokens: int) -> dict[str, float]:
-    return {"nats_per_token": nats / tokens, "perplexity": math.exp(min(nats / tokens, 700))}
+def _nothing_to_measure(field: Field) -> Error:
+    return Error(
+        "bad-data", f"every row of `{field.name}` is empty, so there is nothing to measure"
+    )
+
+
+def require_readable(examples: Examples) -> None:
+    """Once every row has been tried."""
+    if len(examples.unreadable) == len(examples):
+        raise Error("bad-image", f"no image can be read. The first: {examples.unreadable[0]}")
+
+
+def likelihood_metrics(nats: float, tokens: int, unknown: int, field: Text) -> dict[str, float]:
+    """<unk> is easier to predict than the words that it stands for, so its share is given too."""
+    if not tokens:
+        raise _nothing_to_measure(field)
+    metrics = {"nats_per_token": nats / tokens, "perplexity": math.exp(min(nats / tokens, 700))}
+    return metrics | ({"unknown": unknown / tokens} if unknown else {})
 
 
 class _ClassTally:
@@ -83,8 +102,10 @@ class _NumberTally:
     def add(self, predictions: Predictions, batch: Arrays) -> None:
         outputs, answers = predictions[self.output.name], batch[self.field.name]
         if isinstance(self.field, Frames):
-            real = _own_places(batch, self.field)
-            outputs, answers = outputs[real], answers[real]
+            outputs = np.concatenate(predictions.rows(self.output.name))
+            answers = _own_places(batch, self.field)
+            if not len(answers):
+                return
         answers = answers.reshape(len(answers), -1).astype(np.float64)
         errors = outputs.reshape(answers.shape) - answers
         self.origin = answers[0] if self.origin is None else self.origin
@@ -95,6 +116,8 @@ class _NumberTally:
         self.total += (answers - self.origin).sum(0)
 
     def scores(self) -> Scores:
+        if not self.rows:
+            raise _nothing_to_measure(self.field)
         metrics = {"mae": self.absolute / self.rows, "rmse": np.sqrt(self.squared / self.rows)}
         if (variation := self.spread - np.square(self.total).mean() / self.rows) > 0:
             metrics["r2"] = 1 - self.squared / variation
@@ -104,23 +127,24 @@ class _NumberTally:
 class _TokenTally:
     def __init__(self, output: Output, field: Text) -> None:
         self.output, self.field = output, field
-        self.nats, self.right, self.tokens = 0.0, 0, 0
+        self.nats, self.right, self.tokens, self.unknown = 0.0, 0, 0, 0
 
     def add(self, predictions: Predictions, batch: Arrays) -> None:
-        real = _own_places(batch, self.field) & self.field.writable[batch[self.field.name]]
-        scores = np.moveaxis(predictions[self.output.name], self.output.class_axis + 1, -1)[real]
+        rows, answers = predictions.rows(self.output.name), _own_places(batch, self.field)
+        scores = np.concatenate([np.moveaxis(row, self.output.class_axis, -1) for row in rows])
         if self.output.form == "probabilities":
             scores = np.log(scores.clip(min=1e-38))
-        scores = np.where(self.field.writable, scores - scores.max(1, keepdims=True), -np.inf)
-        answers = batch[self.field.name][real]
+        scores[:, ~self.field.writable] = -np.inf
+        scores -= scores.max(1, keepdims=True)
         chosen = scores[np.arange(len(answers)), answers]
         self.nats += float((np.log(np.exp(scores).sum(1)) - chosen).sum(dtype=np.float64))
-        self.right += int((scores.argmax(1) == answers).sum())
+        self.right += int(((scores.argmax(1) == answers) & (answers != UNKNOWN)).sum())
+        self.unknown += int((answers == UNKNOWN).sum())
         self.tokens += len(answers)
 
     def scores(self) -> Scores:
-        metrics = likelihood_metrics(self.nats, self.tokens or 1)
-        return Scores(self.field.name, {"top1": _ratio(self.right, self.tokens), **metrics}, [])
+        metrics = likelihood_metrics(self.nats, self.tokens, self.unknown, self.field)
+        return Scores(self.field.name, {"top1": self.right / self.tokens, **metrics}, [])
 
 
 def image_metrics(nats: float, images: int, field: Image) -> dict[str, float]:

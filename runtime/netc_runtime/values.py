@@ -1,13 +1,29 @@
 """A Python caller's values as a table's columns."""
 
 import os
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
-from .data import Error, Field, Frames, Mask, Picture, Tensor
+from .data import Error, Field, Frames, Mask, Picture, Table, Tensor, listing
+
+
+def as_table(fields: Sequence[Field], values: Sequence[Any], named: Mapping[str, Any]) -> Table:
+    """From a call's arguments, in order or by name."""
+    names = [field.name for field in fields]
+    given = dict(zip(names, values, strict=False)) | dict(named)
+    if len(values) + len(named) != len(given) or given.keys() != set(names):
+        takes = f"{listing(names)}, once each" if names else "no input"
+        raise Error("bad-input", f"the model takes {takes}")
+    columns = {field.name: as_rows(field, given[field.name]) for field in fields}
+    sizes = {len(cells) for cells in columns.values()}
+    if len(sizes) > 1 or 0 in sizes:
+        counts = ", ".join(f"`{name}` has {len(cells)}" for name, cells in columns.items())
+        message = f"the inputs need the same number of examples, one at least: {counts}"
+        raise Error("bad-input", message)
+    return Table("the input", columns, named=False)
 
 
 def as_rows(field: Field, value: Any) -> Any:

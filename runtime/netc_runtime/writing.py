@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from .data import Error, replacing
+from .data import replacing
 from .data.numerals import is_number
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
@@ -42,19 +42,3 @@ def write_mask(ids: NDArray[Any], path: Path) -> str:
     with replacing(path) as scratch:
         image.save(scratch, "PNG")
     return str(path)
-
-
-def mask_stem(cell: Any, row: int, taken: set[str]) -> str:
-    """A mask's name: never its image's own, nor that of another image of the same name."""
-    stem = Path(cell).stem if isinstance(cell, str) else str(row + 1)
-    name, count = f"{stem}_predicted", 1
-    while name.lower() in taken:
-        count += 1
-        name = f"{stem}_predicted{count}"
-    taken.add(name.lower())
-    return name
-
-
-def refuse_overwriting(output: Path, inputs: Sequence[Path]) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise Error("bad-option", f"{output} is an input, so it cannot take the results")

@@ -105,7 +105,7 @@ def test_an_unknown_device(path):
 
 
 def test_placement_is_read_from_a_real_session(path):
-    (node,) = devices.nodes_on_cpu(devices.open_session(path, "cpu").native)
+    (node,) = devices.nodes_on_cpu(devices.open_session(path, "cpu").native, path)
     assert node.endswith("(Reshape)")
 
 

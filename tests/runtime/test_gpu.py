@@ -24,7 +24,7 @@ def test_every_compute_node_of_alexnet_is_on_the_gpu(alexnet):
     for path in alexnet:
         model = netc_runtime.load(path)
         assert (model.device, model.device_reason) == ("cuda", "a GPU was found")
-        assert devices.nodes_on_cpu(model.session.native) == []
+        assert devices.nodes_on_cpu(model.session.native, path) == []
 
 
 def test_alexnet_matches_the_cpu_as_batches_change(alexnet):

@@ -6,6 +6,7 @@ import pytest
 
 from netc_runtime import data
 from netc_runtime.contract import Output
+from netc_runtime.gathering import Request
 from netc_runtime.results import predict_files
 from tests.data.samples import picture, refused
 
@@ -15,7 +16,7 @@ PRICE = data.Tensor("price", (1,), target=True)
 
 
 def run(model, *paths, output=None, texts=()):
-    return predict_files(model, paths, texts, data.Source(), output)
+    return predict_files(model, Request(paths, texts), output)
 
 
 def sheet(path):

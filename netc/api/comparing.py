@@ -1,0 +1,154 @@
+"""How far an ONNX file's results lie from those of PyTorch, on the same random inputs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from netc.backends.onnx.graph import tensor_shape
+from netc.ir import Graph, Value
+from netc.ops._towers import Towered
+from netc.ops.dense import Dense
+from netc.ops.normalisation import LayerNorm
+from netc_runtime import Model, data
+from netc_runtime.contract import Contract, Generation
+from netc_runtime.data.text import END
+from netc_runtime.devices import open_session
+from netc_runtime.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Gap:
+    layer: str
+    difference: float
+    decisive: bool = True  # false where the back ends may rightly differ, so it only names a place
+
+
+def difference(expected: NDArray[Any], found: NDArray[Any]) -> float:
+    """Both sides may hold an infinity or a NaN, as a logarithm of noise does, but not one side."""
+    finite = np.isfinite(expected)
+    if expected.shape != found.shape or not np.array_equal(finite, np.isfinite(found)):
+        return np.inf
+    expected, found = expected[finite].astype(np.float64), found[finite]
+    return float(
+        np.abs(expected - found).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-3)
+    )
+
+
+def random_inputs(flat: Graph, contract: Contract) -> data.Arrays:
+    random, least = np.random.default_rng(0), contract.minimum_sizes
+    arrays = {}
+
+    def size(axis: str) -> int:
+        return min(least.get(axis, 1) + 6, contract.maximum_sizes.get(axis, 2**31))
+
+    for value in flat.inputs:
+        found = value.type
+        if found.lengths_of:  # the second row has padding
+            root = found.lengths_of.root
+            arrays[value.name] = np.array([size(root), max(size(root) - 3, least.get(root, 1))])
+            continue
+        field = contract.field_named(value.name)
+        shape = [2, *(n if isinstance(n, int) else size(n) for n in tensor_shape(found)[1:])]
+        if found.dtype != "float32":
+            arrays[value.name] = random.integers(found.classes or 256, size=shape).astype(
+                found.dtype
+            )
+            continue
+        numbers = random.standard_normal(shape)
+        if isinstance(field, data.Tensor) and field.mean and field.std:
+            column = [-1, *[1] * (found.rank - 1 - found.channel_axis)]
+            numbers = numbers * np.reshape(field.std, column) + np.reshape(field.mean, column)
+        arrays[value.name] = numbers.astype(np.float32)
+    return arrays
+
+
+def _seen_by_modules(
+    flat: Graph, calls: Mapping[str, list[Any]]
+) -> Iterator[tuple[Value, str, bool, Any]]:
+    """Values that a module took or gave just as the graph has them: (value, layer, sure, array)."""
+    nodes = flat.slice(flat.outputs).nodes
+    layers = {value: node.layer for node in nodes for value in node.outputs}
+    counts, seen = Counter(node.module for node in nodes), Counter[str]()
+    for node in nodes:
+        if (
+            not node.module
+            or not node.inputs
+            or len(calls.get(node.module, ())) != counts[node.module]
+        ):
+            continue
+        taken, given = calls[node.module][seen[node.module]]
+        seen[node.module] += 1
+        in_order = node.outputs[0].type.axes[:1] == ("C",) and not isinstance(node.op, LayerNorm)
+        if in_order or isinstance(node.op, Dense):
+            if node.inputs[0] in layers and node.inputs[0].type.dtype == "float32":
+                yield node.inputs[0], layers[node.inputs[0]], False, taken
+            yield node.outputs[0], node.layer, isinstance(node.op, Towered), given
+
+
+def layer_gaps(
+    path: Path,
+    device: str,
+    flat: Graph,
+    tensors: Mapping[Value, str],
+    inputs: data.Arrays,
+    calls: Mapping[str, list[Any]],
+) -> Iterator[Gap]:
+    """Inside the network. `calls` holds what each of PyTorch's modules took and gave."""
+    seen = list(_seen_by_modules(flat, calls))
+    proto = onnx.load(path, load_external_data=False)
+    present = {name for node in proto.graph.node for name in node.output}
+    wanted = sorted(present & {tensors[value] for value, *_ in seen})
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
+    inner = open_session(proto.SerializeToString(), device, path.parent).run(inputs)
+    for value, layer, decisive, expected in seen:
+        found = inner.get(tensors[value])
+        if expected is not None and found is not None and expected.shape == found.shape:
+            rows = slice(1 if value.type.ragged else None)  # only the first row has no padding
+            yield Gap(layer, difference(expected[rows], found[rows]), decisive)
+
+
+def _decode(model: Model, generation: Generation, inputs: data.Arrays) -> data.Arrays:
+    """The first row of a text is all prompt, so that no early <eos> can hide a layer's memory."""
+    prompt, field = inputs[generation.target], model.contract.generated
+    if isinstance(field, data.Text):
+        words = np.setdiff1d(np.flatnonzero(field.writable), END)
+        prompt, lengths = words[prompt % len(words)], [prompt.shape[1], 1]
+        sampling = Sampling(seed=0, max_length=prompt.shape[1])
+    else:  # drawing the last row of pixels shows as much as drawing them all
+        sampling, lengths = Sampling(seed=0), [generation.max_length - prompt.shape[2]] * 2
+    prompts = {generation.prompt: prompt, f"{generation.prompt}_lengths": np.array(lengths)}
+    return model.run_batch(sampling.feed(model.contract, np.arange(2)) | inputs | prompts)
+
+
+def decoder_difference(
+    model: Model,
+    generation: Generation,
+    inputs: data.Arrays,
+    logits_of: Callable[[data.Arrays], NDArray[Any]],
+) -> float:
+    """Let the file write, and compare its scores with those that PyTorch gives what it wrote."""
+    written, field = _decode(model, generation, inputs), model.contract.generated
+    logits = logits_of({name: written.get(name, array) for name, array in inputs.items()})
+    ids = written[generation.target].astype(np.int64)
+    if isinstance(field, data.Text):
+        if logits.shape != (*ids.shape, field.size):
+            return np.inf
+        logits, real = np.where(field.writable, logits, -np.inf), ids > 0
+    else:
+        assert isinstance(field, data.Image) and field.levels
+        sizes = [field.shape[0] * n for n in (field.levels, *[1] * (field.levels == 2))]
+        if logits.shape not in [(2, size, *field.size) for size in sizes]:
+            return np.inf
+        logits, ids, real = field.level_scores(logits), ids * field.levels // 256, ids >= 0
+    totals = np.logaddexp.reduce(logits.astype(np.float64), -1)
+    gains = np.where(real, np.take_along_axis(logits, ids[..., None], -1)[..., 0] - totals, 0)
+    expected = gains.reshape(2, -1).sum(1)
+    scale = max(np.abs(expected).max(), np.abs(totals).max(), 1)
+    worst = np.abs(written[generation.score] - expected).max() / scale
+    return float(np.nan_to_num(worst, nan=np.inf, posinf=np.inf))
