@@ -40,10 +40,14 @@ class Session:
     def run(self, arrays: Arrays) -> Arrays:
         # A binding for each call: sessions may be shared between threads, and bindings may not.
         binding = self.native.io_binding()
-        for name, array in arrays.items():
-            # ONNX Runtime copies each to the device that reads it: the CPU, for a Loop's limit.
+        values = {
             # A bound pointer has no strides, so the array must be laid out as its shape says.
-            binding.bind_cpu_input(name, np.asarray(array, order="C"))
+            name: ort.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"))
+            for name, array in arrays.items()
+        }
+        # Binding copies each to the device that reads it, which for a Loop's limit is the CPU.
+        for name, value in values.items():
+            binding.bind_ortvalue_input(name, value)  # `bind_cpu_input` refuses optional inputs
         names = [output.name for output in self.native.get_outputs()]
         for name in names:
             binding.bind_output(name, self.device)
