@@ -5,23 +5,27 @@
 #   netc run build/pixelcnn/model.onnx digit.png --keep 0.5 -n 8 -o completed/
 netc: 1
 name: PixelCnn
-params: {width: 32, depth: 7, colours: 1, outputs: 1}
+params: {width: 32, colours: 1, outputs: 1}
 
 inputs:
   image: {type: image, shape: [1, 28, 28], levels: 2, dither: true}
 
 blocks:
   residual:
+    params: {dilation: 1}
     layers:
-      - maskedconv: {name: conv, filters: $input.channels, kernel: 3, colours: $colours, act: relu}
+      - relu
+      - maskedconv: {name: conv, filters: $input.channels, kernel: 3, dilation: $dilation,
+                     colours: $colours}
       - add: {from: [input, conv]}
 
 defaults:
   maskedconv: {colours: $colours}
 
 layers:
-  - maskedconv: {name: first, filters: $width, kernel: 7, mask: A, act: relu}
-  - residual: {name: body, repeat: $depth}
+  - maskedconv: {name: first, filters: $width, kernel: 7, mask: A}
+  - residual: {name: body, each: {dilation: [1, 2, 4, 1, 3, 6, 2, 1]}}  # gaps let it see far
+  - relu
   - maskedconv: {name: mix, filters: $width, kernel: 1, act: relu}
   - maskedconv: {name: logits, filters: $outputs, kernel: 1, predicts: image}
 
@@ -34,8 +38,8 @@ data:
   split: {val: 0.02}
 
 train:
-  optimizer: {type: adam, lr: 0.006}
+  optimizer: {type: adam, lr: 0.005}
   schedule: {type: one_cycle, rise: 0.1}
   clip: 100
   batch: 32
-  epochs: 2
+  epochs: 3

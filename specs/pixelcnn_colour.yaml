@@ -3,7 +3,7 @@
 netc: 1
 extends: pixelcnn.yaml
 name: ColourPixelCnn
-params: {width: 48, depth: 5, colours: 3, outputs: 768, size: 32}
+params: {width: 48, colours: 3, outputs: 768, size: 32}
 
 inputs:
   image: {shape: [3, $size, $size], mean: 127.5, std: 64, levels: 256, dither: false}

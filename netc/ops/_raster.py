@@ -38,8 +38,9 @@ class MaskedConv(nn.Conv2d):
         mask: str = "B",
         colours: int = 1,
         blocks: int = 1,
+        dilation: int = 1,
     ) -> None:
-        super().__init__(inputs, outputs, kernel)
+        super().__init__(inputs, outputs, kernel, dilation=dilation)
         self.centre = row, column = tuple(size // 2 for size in self.kernel_size)
         reader = (torch.arange(outputs) * blocks % outputs * colours // outputs)[:, None]
         read = torch.arange(inputs) * colours // inputs
@@ -51,8 +52,8 @@ class MaskedConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         row, column = self.centre
         weight = self.weight[:, :, : row + 1] * self.taps
-        above = F.pad(x, (0, 0, row, 0)) if row else x
-        return F.conv2d(above, weight, self.bias, padding=(0, column))
+        above = F.pad(x, (0, 0, row * self.dilation[0], 0)) if row else x
+        return F.conv2d(above, weight, self.bias, 1, (0, column * self.dilation[1]), self.dilation)
 '''
 
 
@@ -124,6 +125,7 @@ class Masked:
     colours: int
     blocks: int = 1
     prefix: str = ""  # of its weights' names
+    dilation: int = 1
 
     def weights(self) -> Mapping[str, Weight]:
         taps = int(self.kernel[0]) * int(self.kernel[1])
@@ -144,12 +146,14 @@ class Masked:
             mask=unless("B", self.mask),
             colours=unless(1, self.colours),
             blocks=unless(1, self.blocks) if self.colours > 1 else None,
+            dilation=unless(1, self.dilation),
         )
 
     def _earlier(self) -> list[tuple[int, int]]:
         row, column = (int(size) // 2 for size in self.kernel)
         places = ((down, right) for down in range(-row, 1) for right in range(-column, column + 1))
-        return [place for place in places if place < (0, 0)]
+        gap = int(self.dilation)
+        return [(down * gap, right * gap) for down, right in places if (down, right) < (0, 0)]
 
     def _kernel(self, graph: OnnxWriter) -> str:
         """[outputs, inputs, taps]: the earlier pixels and then this one, under its mask."""
@@ -178,7 +182,8 @@ class Masked:
         )
         shape = [row + 1, 2 * column + 1]
         weight = graph.node("Reshape", filled, graph.ints([0, 0, *shape]), allowzero=0)
-        geometry = {"strides": [1, 1], "dilations": [1, 1], "pads": [row, column, 0, column]}
+        pads = [amount * self.dilation for amount in (row, column, 0, column)]
+        geometry = {"strides": [1, 1], "dilations": [self.dilation] * 2, "pads": pads}
         bias = graph.weight(f"{self.prefix}bias")
         return graph.node("Conv", x, weight, bias, group=1, kernel_shape=shape, **geometry)
 

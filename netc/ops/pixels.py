@@ -113,15 +113,17 @@ class MaskedConv(RasterLayer, op="maskedconv"):
     initialisable = True
     examples = (
         ({"filters": 4, "kernel": 5, "mask": "A"}, [1, 4, 6]),
-        ({"filters": 6, "kernel": 3, "colours": 3}, [3, 4, 3]),
+        ({"filters": 6, "kernel": 3, "colours": 3, "dilation": 2}, [3, 4, 3]),
         ({"filters": 3, "kernel": 1, "mask": "A", "colours": 3}, [6, 2, 3]),
     )
 
     filters: Count
     kernel: Width
+    dilation: Width = 1
 
     def convolution(self, x: TensorType) -> Masked:
-        return Masked(x, self.filters, (self.kernel, self.kernel), self.mask, self.colours)
+        kernel = self.kernel, self.kernel
+        return Masked(x, self.filters, kernel, self.mask, self.colours, dilation=self.dilation)
 
     def infer(self, x: TensorType) -> TensorType:
         return self.typed(x, self.filters)
