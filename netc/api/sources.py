@@ -18,7 +18,20 @@ def source_of(record: Record, location: Location | None) -> data.Source:
 
 
 def fit_records(
-    inputs: Sequence[Record], source: Record, location: Location | None
+    inputs: Sequence[Record],
+    source: Record,
+    location: Location | None,
+    known: Sequence[data.Field] = (),
 ) -> list[Record]:
-    _, fields, _ = data.read_splits(source_of(source, location), fields_of(inputs))
-    return [field.to_json() for field in fields]
+    """The inputs with their sizes. A text takes that of a `known` vocabulary, to inherit it."""
+    tables, fields, _ = data.find_splits(source_of(source, location), fields_of(inputs))
+
+    def sized(field: data.Field) -> data.Field:
+        if isinstance(field, data.Text):
+            if field.size:  # nothing is open, and fitting a vocabulary takes long
+                return field
+            if (old := field.counterpart(known)) and old.vocabulary and old.tokens == field.tokens:
+                return old
+        return field.fit(tables["train"])
+
+    return [sized(field).to_json() for field in fields]

@@ -13,6 +13,7 @@ from netc.diagnostics import Diagnostic, error, note, quoted
 from netc.ir import Graph, Weight, show
 from netc.ir.graph import join
 from netc.ir.network import Network
+from netc.ops.dense import Embed
 from netc.passes import function_hash, inline, weights_of
 from netc_runtime import data
 
@@ -100,6 +101,7 @@ class StartingWeights:
     arrays: data.Arrays
     provenance: data.Provenance
     notes: list[Diagnostic] = field(default_factory=list)
+    untrained: set[str] = field(default_factory=set)  # arrays from files that were only built
 
 
 def _changed_function(origin: str) -> Exception:
@@ -130,7 +132,7 @@ def _from_file(
         for field in declared.fields
     )
     provenance = replace(declared, fields=fields, trained=old.trained, holdout=old.holdout)
-    return StartingWeights(arrays, provenance, notes)
+    return StartingWeights(arrays, provenance, notes, set(() if old.trained else arrays))
 
 
 def _from_modules(network: Network, flat: Graph, declared: data.Provenance) -> StartingWeights:
@@ -141,13 +143,14 @@ def _from_modules(network: Network, flat: Graph, declared: data.Provenance) -> S
         arrays = match(read_weights(path), whole, part.location, skip_new=old is None)
         if old and (old.edited_model or old.function != function_hash(whole)):
             raise _changed_function(part.location)
-        if old and not old.trained:
-            start.provenance = replace(declared, trained=False)
         named = {join(part.module, name): array for name, array in arrays.items()}
         used = {name: array for name, array in named.items() if name in wanted}
         message = f"`{part.module}` takes {len(used):,} tensors from {part.location}"
         start.notes.append(note("weights", message))
         start.arrays |= used
+        if old and not old.trained:
+            start.provenance = replace(declared, trained=False)
+            start.untrained.update(used)
     return start
 
 
@@ -169,6 +172,10 @@ def starting_weights(
         start.notes.append(note("weights", f"these layers start afresh: {quoted(layers)}"))
     if layers or any(name.endswith("_scale.mean") for name in fresh):
         start.provenance = replace(start.provenance, trained=False)
+    learned = start.arrays.keys() - start.untrained
+    embeddings = {node.module for node in flat.nodes if isinstance(node.op, Embed)}
+    kept = sorted(module for module in embeddings if join(module, "weight") in learned)
+    start.provenance = replace(start.provenance, learned_embeddings=kept)
     arrays = draw(fresh, network.seed) | start.arrays
     start.arrays = {name: arrays[weight.tied_to or name] for name, weight in wanted.items()}
     return start

@@ -45,6 +45,14 @@ class Feed:
         self.device = device
         self._examples: dict[tuple[str, bool], data.Examples] = {}
 
+    def describe(self) -> str:
+        """The size of each split: in rows, or for a corpus in windows."""
+        sizes = {
+            split: len(self.examples(split) if table.continuous else table)
+            for split, table in self.tables.items()
+        }
+        return ", ".join(f"{size:,} {split}" for split, size in sizes.items())
+
     def examples(self, split: str, uncropped: bool = False) -> data.Examples:
         if (split, uncropped) not in self._examples:
             self._examples.pop((split, not uncropped), None)
@@ -57,7 +65,8 @@ class Feed:
                 examples.scan(image_memory(), advance)
             if examples.unreadable:
                 print(f"warning: {data.unreadable_report(examples.unreadable)}", file=sys.stderr)
-            self._examples[split, uncropped], examples.dither_seed = examples, 0
+            examples.dither_seed = 0
+            self._examples[split, uncropped] = examples
         return self._examples[split, uncropped]
 
     def tensors(self, arrays: data.Arrays) -> Batch:
@@ -140,6 +149,7 @@ class StageFeed:
         known = self.val or self.train
         rows = np.resize(known.rows[:: max(len(known) // size, 1)], size)
         examples = data.Examples(self.feed.fields, known.table.select(rows))
+        examples.dither_seed = 0
         return self._finish(self.feed.tensors(next(examples.batches([examples.rows]))[1]))
 
     def validation_batches(self) -> Iterator[Batch]:

@@ -19,6 +19,12 @@ def store_scales(model: nn.Module, fields: Sequence[data.Field]) -> None:
                 buffer.copy_(torch.tensor(fitted).view_as(buffer))
 
 
+def wanted_vectors(vectors: Sequence[Vectors], start: data.Provenance) -> list[Vectors]:
+    """Those for the embeddings that start afresh: a file never overwrites what was learned."""
+    fresh = start.run is None
+    return [one for one in vectors if fresh and one.module not in start.learned_embeddings]
+
+
 @torch.no_grad()
 def store_vectors(model: nn.Module, vectors: Vectors, fields: Sequence[data.Field]) -> str:
     """A token that the file lacks keeps its random vector, scaled to the others' size."""
@@ -29,6 +35,5 @@ def store_vectors(model: nn.Module, vectors: Vectors, fields: Sequence[data.Fiel
     known = torch.from_numpy(np.stack(list(found.values())))
     weight.mul_(known.square().mean().sqrt() / weight.square().mean().sqrt())
     weight[list(found)] = known
-    return (
-        f"`{vectors.module}` takes {len(found):,} of {len(text.vocabulary):,} vectors from the file"
-    )
+    count = f"{len(found):,} of {len(text.vocabulary):,}"
+    return f"`{vectors.module}` takes {count} vectors from {vectors.path.name}"

@@ -59,3 +59,43 @@ def test_scales_and_vocabularies_come_from_train_alone(tmp_path, write):
     assert (fields["number"].mean, fields["number"].std) == ((3, 5), (2, 1))
     assert fields["note"].vocabulary == ("<pad>", "<unk>", "<sos>", "<eos>", "be", "to")
     np.testing.assert_array_equal(splits["val"]["note"], [[4, 1]])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_split_with_classes_never_changes(write, seed):
+    random = np.random.default_rng(seed)
+    kinds = random.integers(12, size=30)
+    path = write("number,kind\n" + "".join(f"{i},{k}\n" for i, k in enumerate(kinds)), "a.csv")
+    seen, spare = set(), []
+    for row in np.random.RandomState(seed).permutation(30):
+        spare += [row] * (kinds[row] in seen)
+        seen.add(kinds[row])
+    found = members(path, val=0.2, test=0.1, seed=seed)
+    assert (found["test"], found["val"]) == (sorted(spare[:3]), sorted(spare[3:9]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_group_stays_in_one_split_and_is_not_a_feature(write, seed):
+    lines = (f"{i},{i % 10},{'rare' if i == 7 else 'common'}\n" for i in range(50))
+    path = write("size,patient,kind\n" + "".join(lines), "a.csv")
+    found = members(path, val=0.3, test=0.2, seed=seed, by="patient")
+    patients = {split: {row % 10 for row in rows} for split, rows in found.items()}
+    assert [len(part) for part in patients.values()] == [5, 3, 2]
+    assert sorted(row for rows in found.values() for row in rows) == list(range(50))
+    assert 7 in found["train"]
+
+
+def test_a_row_without_a_group(write):
+    with refused("bad-data", "row 3, column `patient`: the cell is empty"):
+        members(write("number,patient,kind\n1,a,x\n2,,x\n", "a.csv"), val=0.5, by="patient")
+
+
+@pytest.mark.parametrize("role", ["eos", "target"])  # in training, and while `auto` is sized
+def test_the_captions_of_an_image_stay_in_one_split(write, role):
+    path = write("image,caption\n" + "".join(f"{i % 10},a {i}\n" for i in range(50)), "a.csv")
+    image = data.Image("image", (3, 4, 4), bind="images/{image}.jpg")
+    fields = [image, data.Text("caption", **{role: True})]
+    tables, _, holdout = data.read_splits(data.Source(path, val=0.2), fields)
+    train, val = (set(table.cells("image")) for table in tables.values())
+    assert (len(train), len(val), holdout.by) == (8, 2, image.bind)
+    assert not train & val

@@ -13,7 +13,7 @@ from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
 from .sequences import Frames, Sequential, Text
 from .sources import Source
-from .splits import Holdout, read_splits
+from .splits import Holdout, find_splits, read_splits
 from .table import Table
 from .vectors import read_vectors
 
@@ -37,6 +37,7 @@ __all__ = [
     "Text",
     "code_hash",
     "field_from_json",
+    "find_splits",
     "grid",
     "listing",
     "read_metadata",

@@ -27,7 +27,7 @@ class Examples:
         self.ragged: dict[str, RaggedRows] = {}
         self._undecoded: dict[Picture, Any] = {}
         self.dither_seed: int | None = None  # without one, no image is dithered
-        self._dithered = [field.name for field in fields if getattr(field, "dither", False)]
+        self._dithered = [f.name for f in fields if isinstance(f, Image) and f.dither]
         for field in without_noise(fields):
             if isinstance(field, Sequential):
                 self.ragged[field.name] = field.rows(table)
@@ -67,11 +67,13 @@ class Examples:
 
     def batches(self, groups: Sequence[Rows], skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
         """Each group of rows as arrays. With `skip`, a bad image goes to `unreadable`."""
-        names = () if self.dither_seed is None else self._dithered
-        random = np.random.default_rng(self.dither_seed) if names else None
-        for rows, arrays in self._batches(groups, skip):
-            for name in names:
-                assert random is not None
+        batches = self._batches(groups, skip)
+        return self._dither(batches) if self._dithered and self.dither_seed is not None else batches
+
+    def _dither(self, batches: Iterator[tuple[Rows, Arrays]]) -> Iterator[tuple[Rows, Arrays]]:
+        random = np.random.default_rng(self.dither_seed)
+        for rows, arrays in batches:
+            for name in self._dithered:
                 white = random.integers(255, size=arrays[name].shape, dtype=np.uint8) < arrays[name]
                 arrays[name] = white * np.uint8(255)
             yield rows, arrays

@@ -17,12 +17,12 @@ from .arrays import read_array
 from .errors import Error, choices, listing
 from .table import Cells, Table, columns_in
 
-_LEARNED = ("labels", "vocabulary", "segmenter", "mean", "std")
-
 
 @dataclass(frozen=True)
 class Field:
     kind: ClassVar[str]
+    sized_by: ClassVar[str | None] = None  # the attribute that the weights' shapes follow from
+    learned: ClassVar[tuple[str, ...]] = ()  # the attributes that `fit` sets
 
     name: str
     _: dataclasses.KW_ONLY
@@ -43,17 +43,17 @@ class Field:
     def fault(self, table: Table, row: int, problem: str, hint: str | None = None) -> Error:
         return table.fault(row, self.binding(table)[0], problem, hint)
 
+    def counterpart(self, known: Iterable["Field"]) -> Self | None:
+        """This input among those of stored weights."""
+        same = (field for field in known if type(field) is type(self) and field.name == self.name)
+        return next(same, None)
+
     def inheriting(self, known: Iterable["Field"], overrule: bool = False) -> Self:
         """With what stored weights have learned about this input, where the spec leaves it open."""
-        old = next(
-            (field for field in known if (field.name, field.kind) == (self.name, self.kind)), None
-        )
-        size = {"tensor": "shape", "frames": "shape", "text": "size"}.get(self.kind, "count")
-        if old is None or getattr(old, size, None) != getattr(self, size, None):
+        old, size = self.counterpart(known), self.sized_by
+        if old is None or (size and getattr(old, size) != getattr(self, size)):
             return self
-        learned = {key: getattr(old, key, None) for key in _LEARNED}
-        if getattr(old, "tokens", None) != getattr(self, "tokens", None):
-            learned = {}
+        learned = {key: getattr(old, key) for key in self.learned}
         taken = {k: v for k, v in learned.items() if v and (overrule or not getattr(self, k))}
         return replace(self, bind=self.bind or old.bind, **taken)
 
@@ -99,6 +99,8 @@ class Class(Field):
     """One of `count` classes, as an int64 id. The id of a name is its place in `labels`."""
 
     kind = "class"
+    sized_by = "count"
+    learned = ("labels",)
     count: int | None = None  # None until it is fitted
     labels: tuple[str, ...] | None = None
 
@@ -132,7 +134,7 @@ class Class(Field):
     def fit(self, table: Table) -> Self:
         if self.labels is not None:
             return self
-        if table.named:  # cells are typed one by one, and a folder's name only once
+        if table.named or table.files:  # cells are typed one by one, and a folder's name only once
             self._refuse_two_spellings(table.whole or table)
         found = sorted(set(self.names(table)))
         if all(map(_is_index, found)):
@@ -173,6 +175,8 @@ class Tensor(Field):
     """float32 numbers. A name in `shape` is a free axis; `shape` is None until it is fitted."""
 
     kind = "tensor"
+    sized_by = "shape"
+    learned = ("mean", "std")
     shape: tuple[int | str, ...] | None = None
     standardise: int | None = None  # the axis whose entries each get a mean and a deviation
     mean: tuple[float, ...] | None = None

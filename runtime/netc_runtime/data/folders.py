@@ -39,7 +39,8 @@ def read_class_folders(folder: Path) -> Table:
             "bad-data",
             f"{folder} holds no data in a layout that netc knows",
             "put each class's images in a folder of its own, such as cats/1.jpg and dogs/1.jpg; "
-            "or give a CSV, JSON Lines or NPZ file, IDX files, or images/ beside masks/",
+            "or give a CSV, JSON Lines or NPZ file, IDX files, images/ beside masks/, or for a "
+            "network of texts a .txt file",
         )
     return Table(str(folder), {"image": images, "label": labels}, base, images, named=False)
 

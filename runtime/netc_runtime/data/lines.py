@@ -1,52 +1,36 @@
-"""Plain text files: labelled lines, line-aligned parallel files, and one long corpus.
-
-Their names follow no one convention, so the network's inputs say which of these a path holds.
-"""
+"""Reading plain text files as rows: labelled lines, tab-separated texts and parallel files."""
 
 import io
-import re
-from collections.abc import Sequence
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .arrays import SPLIT_NAMES
 from .errors import Error, listing
 from .fields import Class, Field
-from .files import entries, read_text
-from .sequences import Text
+from .files import read_text
 from .table import Table
 
-_NOTES = re.compile(r"(readme|licen[cs]e|notice|changelog)\b|.*\.(md|ya?ml|py)$", re.IGNORECASE)
 _MANY_LABELS = 20
-
-
-def takes_lines(fields: Sequence[Field]) -> bool:
-    kinds = sorted(field.kind for field in fields)
-    return kinds == ["class", "text"] or set(kinds) == {"text"}
-
-
-def files_at(path: Path) -> list[Path]:
-    """A file, the files in a folder, or those whose names start as the path's last part does."""
-    if path.is_file():
-        return [path]
-    folder, start = (path, "") if path.is_dir() else (path.parent, path.name)
-    pattern = re.compile(re.escape(start) + "[._-]" * bool(start and start[-1] not in "._-"))
-    found = [entry for entry in entries(folder) if entry.is_file()] if folder.is_dir() else []
-    return [Path(e.path) for e in found if pattern.match(e.name) and not _NOTES.match(e.name)]
+_FASTTEXT = "__label__"
+_LABELLED = "write `LABEL text` on each line, or give a CSV file"
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
-    """Each with its "\\n". Only line ends count: Latin-1 text may hold other separators."""
-    lines = list(io.StringIO(read_text(path, encoding), newline=None))
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            hint = "if it is UTF-16, say so with the `data.encoding` key or --encoding"
-            raise Error("bad-data", f"{path}, line {number}: this is not {encoding} text", hint)
-    return lines
+    """Only "\\n" and "\\r" end a line: Latin-1 text may hold other separators."""
+    text = read_text(path, encoding)
+    if (place := text.find("\0")) >= 0:
+        number = text.count("\n", 0, place) + 1
+        hint = "if it is UTF-16, say so with the `data.encoding` key or --encoding"
+        raise Error("bad-data", f"{path}, line {number}: this is not {encoding} text", hint)
+    # Files that were joined end to end have a BOM where each began.
+    lines = io.StringIO(text, newline=None)
+    return [line.removeprefix("\ufeff").removesuffix("\n") for line in lines]
 
 
 def _filled_lines(path: Path, encoding: str) -> dict[int, str]:
     lines = enumerate(read_lines(path, encoding), 1)
-    return {number: line.removesuffix("\n") for number, line in lines if line.strip()}
+    return {number: line for number, line in lines if line.strip()}
 
 
 def _table(path: Path, columns: dict[str, list[str]], numbers: Sequence[int]) -> Table:
@@ -54,50 +38,101 @@ def _table(path: Path, columns: dict[str, list[str]], numbers: Sequence[int]) ->
     return Table(str(path), columns, path.parent, list(numbers), named=False, files=files)
 
 
-def _labelled(path: Path, text: Field, label: Field, encoding: str) -> Table:
+def heading(field: Field) -> str:
+    """What a header calls an input's column, and what the name of its parallel file ends in."""
+    return field.bind if isinstance(field.bind, str) else field.name
+
+
+def _names(cell: str, field: Field) -> bool:
+    return cell.strip().casefold() in (field.name.casefold(), heading(field).casefold())
+
+
+def read_single(path: Path, text: Field, encoding: str) -> Table:
     lines = _filled_lines(path, encoding)
-    # A label that ends at a tab may hold spaces.
-    mark = "\t" if all("\t" in line for line in lines.values()) else None
-    parts = [[*line.strip().split(mark, 1), ""] for line in lines.values()]
-    labels = [first.removeprefix("__label__") for first, *_ in parts]
-    if len(set(labels)) > max(len(labels) // 2, _MANY_LABELS):
-        message = f"{path}: the lines start with {len(set(labels)):,} different words, not a label"
-        raise Error("bad-data", message, "write `LABEL text` on each line, or give a CSV file")
-    return _table(path, {text.name: [part[1] for part in parts], label.name: labels}, list(lines))
+    return _table(path, {text.name: list(lines.values())}, list(lines))
 
 
-def _corpus(paths: Sequence[Path], text: Field, encoding: str) -> Table:
-    lines = [line for path in paths for line in read_lines(path, encoding)]
-    origin = paths[0] if len(paths) == 1 else paths[0].parent
-    return Table(str(origin), {text.name: lines}, named=False, continuous=True)
+def _split_labels(path: Path, lines: Mapping[int, str]) -> dict[int, tuple[str, str]]:
+    """A label is the first word; or where most lines have a tab, all that comes before it."""
+    before_tab = [line.partition("\t")[0].strip() for line in lines.values() if "\t" in line]
+    labels = set(before_tab)
+    spaced = 2 * len(before_tab) > len(lines) and any(" " in label for label in labels)
+    rows = {}
+    for number, line in lines.items():
+        if spaced and "\t" not in line and line not in labels:
+            message = f"{path}, line {number}: other lines have a tab after the label, and not this"
+            raise Error("bad-data", message)
+        label, text, *_ = *line.split("\t" if spaced else None, 1), ""
+        if text.startswith(_FASTTEXT):
+            raise Error("bad-data", f"{path}, line {number}: a second label", "keep one a line")
+        rows[number] = label.strip().removeprefix(_FASTTEXT), text.strip()
+    return rows
 
 
-def _tabbed(path: Path, fields: Sequence[Field], encoding: str) -> Table:
-    rows = {number: line.split("\t") for number, line in _filled_lines(path, encoding).items()}
-    for number, cells in rows.items():
-        if len(cells) < len(fields):
-            names = listing(field.name for field in fields)
-            hint = f"for parallel files, end their names in {listing(map(_ending, fields))}"
-            message = f"{path}, line {number}: {names} need a tab between them"
-            raise Error("bad-data", message, f"{hint}, or name their endings in `data.bind`")
-    columns = {f.name: [cells[i] for cells in rows.values()] for i, f in enumerate(fields)}
+def _refuse_false_labels(path: Path, labels: Mapping[int, str], classes: int) -> None:
+    """Any first word can pass for a label, but true labels repeat."""
+    counts = Counter(labels.values())
+    if len(counts) > max(len(labels) // 2, classes, _MANY_LABELS):
+        message = f"{path}: the lines start with {len(counts):,} different words, not a label"
+        raise Error("bad-data", message, _LABELLED)
+    title = list(itertools.takewhile(lambda number: counts[labels[number]] == 1, labels))
+    repeated = sum(count > 1 for count in counts.values())
+    if title and repeated > 1 and len(title) + repeated == len(counts):
+        message = f"{path}, line {title[0]}: no other line starts with `{labels[title[0]]}`"
+        hint = "delete a title or header; if it is a class, list the names under `classes`"
+        raise Error("bad-data", message, hint)
+
+
+def read_labelled(path: Path, text: Field, label: Class, encoding: str) -> Table:
+    lines = {number: line.strip() for number, line in _filled_lines(path, encoding).items()}
+    rows = _split_labels(path, lines)
+    for number, (first, rest) in list(rows.items())[:1]:
+        if _names(first, label) and _names(rest, text):  # a header
+            del rows[number]
+    labels = {number: first for number, (first, _) in rows.items()}
+    if label.labels is None:
+        _refuse_false_labels(path, labels, label.count or 0)
+    columns = {text.name: [rest for _, rest in rows.values()], label.name: list(labels.values())}
     return _table(path, columns, list(rows))
 
 
-def _ending(field: Field) -> str:
-    return f".{field.bind if isinstance(field.bind, str) else field.name}"
+def read_tabbed(path: Path, fields: Sequence[Field], encoding: str) -> Table:
+    """A column for each field: in their order, unless a header names them."""
+    rows = {number: line.split("\t") for number, line in _filled_lines(path, encoding).items()}
+    places = list(range(len(fields)))
+    for number, header in list(rows.items())[:1]:
+        named = [[i for i, cell in enumerate(header) if _names(cell, field)] for field in fields]
+        if all(named):
+            places = [found[0] for found in named]
+            del rows[number]
+    for number, cells in rows.items():
+        if len(cells) <= max(places):
+            names = listing(field.name for field in fields)
+            endings = listing(f".{heading(field)}" for field in fields)
+            raise Error(
+                "bad-data",
+                f"{path}, line {number}: {names} need a tab between them",
+                f"for parallel files, end their names in {endings}, or name their endings in "
+                "`data.bind`",
+            )
+    columns = {
+        field.name: [cells[place].strip() for cells in rows.values()]
+        for field, place in zip(fields, places, strict=True)
+    }
+    return _table(path, columns, list(rows))
 
 
-def _parallel(stem: Path, fields: Sequence[Field], encoding: str) -> Table:
-    files = {f.name: stem.with_name(stem.name + _ending(f)) for f in fields}
+def read_parallel(stem: Path, fields: Sequence[Field], encoding: str) -> Table:
+    files = {field.name: stem.with_name(f"{stem.name}.{heading(field)}") for field in fields}
     columns = {}
     for name, path in sorted(files.items()):
         if not path.is_file():
             raise Error("no-data", f"{path}, which holds the lines of `{name}`, does not exist")
-        columns[name] = [line.removesuffix("\n") for line in read_lines(path, encoding)]
+        lines = columns[name] = read_lines(path, encoding)
+        while lines and not lines[-1].strip():  # these would hide a line that is missing above
+            lines.pop()
     short, *_, long = sorted(columns, key=lambda name: len(columns[name]))
-    count = len(columns[short])
-    if any(line.strip() for lines in columns.values() for line in lines[count:]):
+    if (count := len(columns[short])) < len(columns[long]):
         raise Error(
             "bad-data",
             f"{files[long]}, line {count + 1}: it has no partner, as {files[short]} has "
@@ -107,42 +142,3 @@ def _parallel(stem: Path, fields: Sequence[Field], encoding: str) -> Table:
     kept = [i for i in range(count) if any(lines[i].strip() for lines in columns.values())]
     columns = {name: [lines[i] for i in kept] for name, lines in columns.items()}
     return Table(str(stem), columns, stem.parent, [i + 1 for i in kept], named=False, files=files)
-
-
-def _by_split(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """By a word in each name, as in TREC.train.all. Where some have one, the rest are not data."""
-    found: dict[str, list[Path]] = {}
-    for path in paths:
-        words = re.split(r"[^a-z]+", path.name.lower())
-        if split := next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None):
-            found.setdefault(split, []).append(path)
-    return found if found and len(paths) > 1 else {"train": list(paths)}
-
-
-def read_texts(paths: Sequence[Path], fields: Sequence[Field], encoding: str) -> dict[str, Table]:
-    texts = [field for field in fields if isinstance(field, Text)]
-    label = next((field for field in fields if isinstance(field, Class)), None)
-    endings = tuple(map(_ending, texts))
-    named = [path for path in paths if path.name.endswith(endings)]
-    parallel = len(texts) > 1 and bool(named)
-    if parallel:
-        paths = list(dict.fromkeys(path.with_suffix("") for path in named))
-    elif named and not label:  # one side of parallel files
-        paths = named
-
-    def read(split: str, found: list[Path]) -> Table:
-        if len(fields) == 1 and texts[0].window:
-            return _corpus(found, texts[0], encoding)
-        if len(found) > 1:
-            message = f"several files could be the `{split}` split: {listing(found)}"
-            hint = "give one file, or the start that the names of one set share, such as data/TREC"
-            more = f"; parallel files end in {listing(endings)}" * (len(texts) > 1)
-            raise Error("bad-data", message, hint + more)
-        if label:
-            return _labelled(found[0], texts[0], label, encoding)
-        if len(texts) > 1:
-            return (_parallel if parallel else _tabbed)(found[0], texts, encoding)
-        lines = _filled_lines(found[0], encoding)
-        return _table(found[0], {texts[0].name: list(lines.values())}, list(lines))
-
-    return {split: read(split, found) for split, found in _by_split(paths).items()}

@@ -84,9 +84,8 @@ class Image(Picture):
         """A network's images [N, C, H, W] as [N, H, W, C] from 0 to 255. Logits give their mean."""
         if not logits:
             black, white = np.array(self.black or 0.0), np.array(self.white or 1.0)
-            return (
-                np.asarray((np.moveaxis(values, 1, 3) - black) / (white - black)).clip(0, 1) * 255
-            )
+            shares = (np.moveaxis(values, 1, 3) - black) / (white - black)
+            return np.asarray(shares.clip(0, 1) * 255)
         scores = self.level_scores(values)
         odds = np.exp(scores - scores.max(-1, keepdims=True))
         return np.asarray(odds @ np.linspace(0, 255, odds.shape[-1]) / odds.sum(-1))
@@ -110,6 +109,8 @@ class Mask(Picture):
     """A class for each pixel; `shape` is (height, width)."""
 
     kind = "mask"
+    sized_by = "count"
+    learned = ("labels",)
     count: int = 2
     labels: tuple[str, ...] | None = None
 

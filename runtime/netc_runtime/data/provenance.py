@@ -65,6 +65,8 @@ class Provenance:
     run: int | None = None  # the training run of the folder that gave these weights
     edited_model: str | None = None  # `code_hash` of model.py, if it had been edited by then
     holdout: Holdout | None = None
+    # Of starting weights: the `embed` layers that a file of word vectors must not overwrite.
+    learned_embeddings: list[str] = dataclasses.field(default_factory=list)
 
     def metadata(self) -> dict[str, str]:
         return {KEY: dump_record(vars(self))}

@@ -1,7 +1,7 @@
 """The inputs whose rows have lengths of their own: texts, and sequences of arrays."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from . import subwords, text
 from .arrays import read_array
-from .errors import Error
+from .errors import Error, listing
 from .fields import Field, Tensor
-from .table import Table
+from .table import Cells, Table
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,13 @@ class Sequential(Field):
     shortest: int = 1  # the least that the network's windows fit in
     longest: int | None = None  # the most that it has positions for
 
+    def cells(self, table: Table) -> Cells:
+        if len(columns := self.binding(table)) > 1:
+            message = f"{table.origin}: `{self.name}` reads one column, not {listing(columns)}"
+            hint = 'name it in `data.bind`, where a template such as "{title} {body}" joins texts'
+            raise Error("bad-data", message, hint)
+        return super().cells(table)
+
     def rows(self, table: Table) -> RaggedRows:
         raise NotImplementedError
 
@@ -66,6 +73,8 @@ class Text(Sequential):
     """Token ids, int64 [N, longest row], padded with 0."""
 
     kind = "text"
+    sized_by = "size"
+    learned = ("vocabulary", "segmenter")
     size: int | None = None  # None until it is fitted
     tokens: str = "word"
     lower: bool = True
@@ -87,11 +96,29 @@ class Text(Sequential):
         return self.segmenter and subwords.load_segmenter(self.segmenter)
 
     @property
+    def is_answer(self) -> bool:
+        """Whether the network gives it. A decoder also reads its answer, so that is no `target`."""
+        return self.target or self.eos
+
+    @property
     def writable(self) -> NDArray[np.bool_]:
         """For each id, whether a model may give it: not padding, <sos> or one that is unused."""
         allowed = np.arange(self.size or 0) < (len(self.vocabulary or ()) or self.size or 0)
         allowed[[text.PAD, text.START, text.END]] = False, False, self.eos
         return allowed
+
+    def inheriting(self, known: Iterable[Field], overrule: bool = False) -> Self:
+        if (old := self.counterpart(known)) is None:
+            return self
+        for key in ("tokens", "lower") if overrule and old.vocabulary else ():
+            if (trained := getattr(old, key)) != (wanted := getattr(self, key)):
+                was, now = (f"`{key}: {str(value).lower()}`" for value in (trained, wanted))
+                raise Error(
+                    "changed-function",
+                    f"the weights learned `{self.name}` with {was}, and the spec has {now}",
+                    "change it back, or start afresh: `netc train` without --weights or --resume",
+                )
+        return super().inheriting([old], overrule) if old.tokens == self.tokens else self
 
     def texts(self, table: Table) -> list[str]:
         cells = self.cells(table)
@@ -119,9 +146,7 @@ class Text(Sequential):
 
     def ids(self, row: str) -> list[int]:
         if self._segmenter:
-            return list(
-                self._segmenter.encode(text.normalise(row, self.lower).encode(errors="replace"))
-            )
+            return subwords.segment(self._segmenter, text.normalise(row, self.lower))
         known = self._ids
         return [known.get(t, text.UNKNOWN) for t in text.tokenise(row, self.tokens, self.lower)]
 
@@ -133,17 +158,20 @@ class Text(Sequential):
 
     def decode(self, ids: Sequence[int]) -> str:
         if self._segmenter:
-            return str(self._segmenter.decode([int(i) for i in ids]))
+            used = len(self.vocabulary or ())
+            return str(self._segmenter.decode([int(i) if i < used else text.UNKNOWN for i in ids]))
         return text.detokenise(self.pieces(ids), self.tokens)
 
     def rows(self, table: Table) -> RaggedRows:
         rows = [self.ids(row) for row in self.texts(table)]
         if table.continuous and self.window:
-            rows = [rows[0][i : i + self.window] for i in range(0, len(rows[0]) or 1, self.window)]
-        elif self.truncate or self.eos:
+            total = len(rows[0])
+            lengths = [min(self.window, total - i) for i in range(0, total or 1, self.window)]
+        else:
             rows = [(row + [text.END] * self.eos)[: self.truncate] for row in rows]
-        values = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
-        found = RaggedRows(values, np.array(list(map(len, rows)), np.int64), self.shortest)
+            lengths = list(map(len, rows))
+        values = np.fromiter(itertools.chain.from_iterable(rows), np.int64, sum(lengths))
+        found = RaggedRows(values, np.array(lengths, np.int64), self.shortest)
         hint = "shorten the text; or in the spec, `truncate` on the input cuts every text"
         return self._within_limit(table, found, "tokens" + " with <eos>" * self.eos, hint)
 
@@ -180,4 +208,8 @@ class Frames(Sequential, Tensor):
         return self._within_limit(table, found, "places", "shorten it")
 
     def fit(self, table: Table) -> Self:
-        return self.standardised(self.rows(table).values[None])
+        if self.standardise is None or self.mean is not None:  # spare reading every file
+            return self
+        if not len(places := self.rows(table).values):
+            raise Error("bad-data", f"{table.origin}: every array of `{self.name}` is empty")
+        return self.standardised(places[None])

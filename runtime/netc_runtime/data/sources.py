@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from .arrays import IDX_IMAGES, SPLIT_NAMES, read_idx_folder, read_npz
+from .corpus import as_corpus, windowed
 from .delimited import read_csv
 from .errors import Error, listing
 from .fields import Field, without_noise
 from .files import entries
 from .folders import IMAGE_FOLDERS, MASK_FOLDERS, holds_images, read_class_folders, read_pairs
-from .lines import files_at, read_texts, takes_lines
 from .records import from_records, read_json_lines
 from .table import Table
+from .text_files import files_at, read_texts, takes_lines
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".npz")
 
@@ -34,6 +35,15 @@ class Source:
 
     def read(self, fields: Sequence[Field] = ()) -> dict[str, Table]:
         """The source's own splits; one without any is all `train`. Plain text needs `fields`."""
+        fields = without_noise(fields)
+        text = windowed(fields)
+        tables = self._tables(fields)
+        for split, table in tables.items():
+            if text and not table.continuous:
+                tables[split] = as_corpus(table.origin, text, text.texts(table))
+        return tables
+
+    def _tables(self, fields: Sequence[Field]) -> dict[str, Table]:
         if self.location is None:
             if self.rows is None:
                 raise Error(
@@ -41,7 +51,6 @@ class Source:
                 )
             return {"train": from_records("data.rows", self.rows, self.base)}
         path = Path(self.location).expanduser()
-        fields = without_noise(fields)
         texts = files_at(path) if takes_lines(fields) else []
         if any(file.suffix.lower() in TABLE_SUFFIXES for file in texts):
             texts = []

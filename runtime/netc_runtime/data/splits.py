@@ -61,9 +61,16 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
     """Folders and IDX files hold an example and its answer, whatever the inputs are called."""
     if all(field.name in table.columns for field in fields):
         return table
-    roles = {field: (isinstance(field, Class), field.target) for field in fields}
-    ordered = sorted(fields, key=roles.__getitem__)
-    if len(fields) > 2 or len(set(roles.values())) < len(fields):
+    heading, first = next(iter(table.columns.items()))
+    # A network may take a class and give an image; the source still holds the image first.
+    class_last = heading == "image" or (isinstance(first, np.ndarray) and first.size > len(first))
+
+    def role(field: Field) -> tuple[bool, bool, bool]:
+        is_class = isinstance(field, Class)
+        return is_class and class_last, field.target, is_class
+
+    ordered = sorted(fields, key=role)
+    if len(fields) > 2 or len(set(map(role, fields))) < len(fields):
         raise Error(
             "bad-data",
             f"{table.origin} gives one example and one answer a row, and the network takes "
@@ -82,7 +89,10 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
 
 def _in_order(table: Table, holdout: Holdout) -> dict[str, Rows]:
     """A corpus gives its end to test, and the part before that to val."""
-    sizes = np.array([len(line) for line in next(iter(table.columns.values()))])
+    if holdout.by:
+        message = f"{table.origin} is read as one long text, which has no rows for `split.by`"
+        raise Error("bad-data", message, "remove `by`, or the input's `window`")
+    sizes = np.array([len(piece) for piece in next(iter(table.columns.values()))])
     left = 1 - (np.cumsum(sizes) - sizes) / sizes.sum()
     parts = (left <= holdout.test + holdout.val).astype(int) + (left <= holdout.test)
     return {split: np.flatnonzero(parts == index) for index, split in enumerate(_ORDER)}
@@ -91,7 +101,8 @@ def _in_order(table: Table, holdout: Holdout) -> dict[str, Rows]:
 def _at_random(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Rows]:
     firsts = groups = np.arange(len(table))
     if holdout.by:
-        keys = np.array([str(cell) for cell in table.cells(holdout.by)])
+        table.require_filled(holdout.by)
+        keys = np.array([str(cell) for cell in table.cells(holdout.by)], object)
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     # RandomState's stream is frozen across NumPy versions, so a split can always be found again.
     order = np.random.RandomState(holdout.seed).permutation(len(firsts))
@@ -117,20 +128,21 @@ def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str,
 def _captioned(table: Table, fields: Sequence[Field]) -> str | None:
     """The column of images that texts are generated for: each has several rows, one a caption."""
     pictures = [field for field in fields if isinstance(field, Picture)]
-    if pictures and any(isinstance(field, Text) and field.eos for field in fields):
+    if pictures and any(isinstance(field, Text) and field.is_answer for field in fields):
         column = pictures[0].binding(table)[0]
         return column if isinstance(table.cells(column)[0], str) else None
     return None
 
 
-def read_splits(
+def find_splits(
     source: Source, fields: Sequence[Field]
 ) -> tuple[dict[str, Table], list[Field], Holdout | None]:
-    """The splits to train with, and the fields fitted on `train`."""
+    """The splits to train with, and the fields bound to their columns."""
     tables = source.read(fields)
     if "train" not in tables:
         raise Error("bad-data", f"{source.location} has {listing(tables)}, and no `train` split")
-    fields = bind(tables["train"], fields)[1]
+    grouping = [Field(source.by)] if source.by else []  # a group's name is not a feature
+    fields = bind(tables["train"], fields, grouping)[1]
     tables = {split: bind(table, fields)[0] for split, table in tables.items()}
     val, test = (0.0 if "val" in tables else source.val), (0.0 if "test" in tables else source.test)
     holdout = None
@@ -141,5 +153,12 @@ def read_splits(
         by = source.by or _captioned(whole, fields)
         holdout = Holdout(whole.fingerprint(), val, test, source.seed, sample, by)
         tables |= divide(whole, fields, holdout)
-    ordered = {split: tables[split] for split in _ORDER if split in tables}
-    return ordered, [field.fit(tables["train"]) for field in fields], holdout
+    return {split: tables[split] for split in _ORDER if split in tables}, fields, holdout
+
+
+def read_splits(
+    source: Source, fields: Sequence[Field]
+) -> tuple[dict[str, Table], list[Field], Holdout | None]:
+    """The splits to train with, and the fields fitted on `train`."""
+    tables, fields, holdout = find_splits(source, fields)
+    return tables, [field.fit(tables["train"]) for field in fields], holdout

@@ -2,11 +2,18 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from .errors import Error
 from .text import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
+
+_SENTENCE = re.compile(r".{1,4000}")  # a line, or a part of a long one
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")  # JSON can hold half of a surrogate pair
 
 
 def fit_segmenter(texts: Iterable[str], size: int, name: str) -> str:
@@ -19,7 +26,7 @@ def fit_segmenter(texts: Iterable[str], size: int, name: str) -> str:
     specials |= {f"{role}_piece": SPECIAL_TOKENS[id_] for role, id_ in ids.items()}
     try:
         SentencePieceTrainer.train(
-            sentence_iterator=(line for text in texts for line in text.split("\n") if line),
+            sentence_iterator=(_utf8(line) for text in texts for line in _SENTENCE.findall(text)),
             model_writer=model,
             model_type="bpe",
             vocab_size=size,
@@ -47,3 +54,7 @@ def load_segmenter(stored: str) -> Any:
         return SentencePieceProcessor(model_proto=base64.b64decode(stored))
     except (RuntimeError, ValueError):
         raise Error("bad-model", "the stored `segmenter` is not a SentencePiece model") from None
+
+
+def segment(segmenter: Any, text: str) -> list[int]:
+    return list(segmenter.encode(_utf8(text)))

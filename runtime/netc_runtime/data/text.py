@@ -1,5 +1,6 @@
 """Tokens and vocabularies."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -8,7 +9,8 @@ from collections.abc import Iterable, Sequence
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")
 PAD, UNKNOWN, START, END = range(4)
 
-_NO_SPACE_BEFORE = re.compile(r" (?=[.,!?;:%)\]}。、\uff0c\uff01\uff1f])|(?<=[(\[{¿¡]) ")
+_STOPS = ".,!?;:。、\uff0c\uff01\uff1f\u060c\u061b\u061f\u0964"  # Latin, Chinese, Arabic and Hindi
+_NO_SPACE_BEFORE = re.compile(rf" (?=[{_STOPS}%)\]}}])|(?<=[(\[{{¿¡]) ")
 _INSIDE_A_WORD = re.compile(r"(?<=\w) (['\u2019-]) (?=\w)")
 
 
@@ -43,6 +45,6 @@ def detokenise(pieces: Sequence[str], tokens: str) -> str:
 
 def fit_vocabulary(rows: Iterable[list[str]], size: int | None, least: int) -> tuple[str, ...]:
     """The special tokens, then the commonest that occur `least` times: `size` in all at most."""
-    counts = Counter(token for row in rows for token in row)
+    counts = Counter(itertools.chain.from_iterable(rows))
     kept = (token for token, n in counts.items() if n >= least and token not in SPECIAL_TOKENS)
     return (*SPECIAL_TOKENS, *sorted(kept, key=lambda token: (-counts[token], token)))[:size]

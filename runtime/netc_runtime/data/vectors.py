@@ -1,7 +1,8 @@
 """Word vectors in the text formats of word2vec and GloVe."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,49 @@ from .errors import Error
 from .text import normalise
 
 _HINT = "each line is a word and its numbers, in UTF-8; word2vec's binary format is not read"
+_DECIMAL = re.compile(r"-?\d*\.\d\S*")
+
+Line = tuple[int, str, str]  # its number, its word, and the rest
 
 
-def _numbers(cells: list[str], path: Path, line: int) -> NDArray[np.float32]:
+def _fault(path: Path, line: int, problem: str) -> Error:
+    return Error("bad-data", f"{path}, line {line}: {problem}", _HINT)
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                line.encode()
+            except UnicodeEncodeError:
+                raise _fault(path, number, "the text is not UTF-8") from None
+            word, _, rest = line.replace("\t", " ").strip(" \n").partition(" ")
+            if word:
+                yield number, word, rest
+
+
+def _vector_lines(path: Path, size: int) -> Iterator[Line]:
+    """Without word2vec's first line, which counts the words and the numbers of each."""
+    lines = _lines(path)
+    for number, word, rest in itertools.islice(lines, 1):
+        is_header = word.isdecimal() and rest.isdecimal()
+        if (found := int(rest) if is_header else len(rest.split())) != size:
+            raise _fault(path, number, f"vectors of {found} numbers, and `size` is {size}")
+        if not is_header:
+            yield number, word, rest
+    yield from lines
+
+
+def _numbers(cells: list[str], size: int, path: Path, line: int) -> NDArray[np.float32]:
+    if len(cells) != size:
+        raise _fault(path, line, f"{len(cells)} numbers, and the lines above have {size}")
     try:
         with np.errstate(over="ignore"):
             vector = np.array(cells, np.float32)
     except ValueError:
         vector = np.array(np.nan, np.float32)
     if not np.isfinite(vector).all():
-        raise Error("bad-data", f"{path}, line {line}: these are not all finite numbers", _HINT)
+        raise _fault(path, line, "these are not all finite numbers")
     return vector
 
 
@@ -30,34 +64,19 @@ def read_vectors(
     """By token id. The file is read a line at a time, as it may hold gigabytes."""
     if not path.is_file():
         raise Error("no-data", f"there is no file of word vectors at {path}")
-    ids = {token: index for index, token in enumerate(vocabulary)}
+    wanted = {token: index for index, token in enumerate(vocabulary)}
     found: dict[int, NDArray[np.float32]] = {}
-    exact, first = set(), True
-    with path.open("rb") as file:
-        for number, raw in enumerate(file, 1):
-            try:
-                line = raw.decode("utf-8-sig").rstrip().replace("\t", " ")
-            except UnicodeDecodeError:
-                message = f"{path}, line {number}: the text is not UTF-8"
-                raise Error("bad-data", message, _HINT) from None
-            if not line or (number == 1 and re.fullmatch(rf"\d+ {size}", line)):  # word2vec's head
-                continue
-            word, _, rest = line.partition(" ")
-            token = normalise(word, lower)
-            if token not in ids and not first:
-                continue
-            cells = rest.split()
-            if len(cells) > size and not first and not re.fullmatch(r"-?\d*\.\d\S*", cells[0]):
-                continue  # a phrase, such as `. . .` in GloVe
-            if len(cells) != size:
-                count = cells[0] if number == 1 and re.fullmatch(r"\d+ \d+", line) else len(cells)
-                message = f"{path}, line {number}: vectors of {count} numbers, and `size` is {size}"
-                raise Error("bad-data", message, _HINT)
-            first = False
-            # `The` stands in for `the`, until the file gives `the` itself.
-            if token in ids and token not in exact and (word == token or ids[token] not in found):
-                found[ids[token]] = _numbers(cells, path, number)
-                exact |= {token} if word == token else set()
+    for number, word, rest in _vector_lines(path, size):
+        if (index := wanted.get(token := normalise(word, lower))) is None:
+            continue
+        cells = rest.split()
+        if len(cells) > size and not _DECIMAL.fullmatch(cells[0]):
+            continue  # a phrase, such as `. . .` in GloVe
+        if word == token:
+            del wanted[token]
+        # `The` stands in for `the`, until the file gives `the` itself.
+        if word == token or index not in found:
+            found[index] = _numbers(cells, size, path, number)
     if not found:
         raise Error("bad-data", f"{path} has a vector for none of the vocabulary's tokens", _HINT)
     return found
