@@ -13,7 +13,7 @@ from .project import Samples
 _COUNT, _DECODED_COUNT = 64, 16
 
 
-def _decoded(model: nn.Module, samples: Samples, arguments: list[Tensor], levels: int) -> Tensor:
+def decoded(model: nn.Module, samples: Samples, arguments: list[Tensor], levels: int) -> Tensor:
     """Draws every pixel anew from the same noise, until none changes. As each depends only on those
     before it, that gives what drawing them in turn would, in far fewer passes."""
     place = samples.inputs.index(samples.image)
@@ -46,7 +46,7 @@ def save_samples(model: nn.Module, samples: Samples, feed: StageFeed, path: Path
     field = next(field for field in feed.feed.fields if field.name == samples.image)
     assert isinstance(field, data.Image)
     if samples.decoded:
-        pixels = _decoded(model, samples, arguments, field.levels or 256).cpu().numpy()
+        pixels = decoded(model, samples, arguments, field.levels or 256).cpu().numpy()
     else:
         outputs = getattr(model, samples.method)(*arguments)
         values = outputs[samples.output] if isinstance(outputs, tuple) else outputs

@@ -12,7 +12,7 @@ import torch
 from . import data, hardware
 from .divergence import diverged
 from .feeding import Feed, StageFeed
-from .fitted import store_scales, store_vectors
+from .fitted import store_scales, store_vectors, wanted_vectors
 from .learner import Learner
 from .progress import bar
 from .project import Project, Stage
@@ -51,6 +51,8 @@ class Trainer:
     def __init__(
         self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str
     ) -> None:
+        if all(isinstance(field, data.Noise) for field in project.inputs):
+            raise data.Error("training", "every input is noise, so there is no data to learn from")
         self.project, self.device = project, hardware.choose_device(device)
         start = find_start(project.folder, resume)
         self.state = start.state
@@ -62,8 +64,8 @@ class Trainer:
         self.model = project.model()
         self._optimizer_tensors = load_weights(self.model, start.weights)
         store_scales(self.model, self.feed.fields)
-        if not resume:
-            self._start_embeddings(start.provenance)
+        for vectors in wanted_vectors(project.vectors, start.provenance):
+            _say(store_vectors(self.model, vectors, self.feed.fields))
         hardware.place(self.model, self.device)
         if start.run is None:  # bad data stops the run before it takes a number
             StageFeed(self.feed, project.stages[0], project.seed)
@@ -78,16 +80,8 @@ class Trainer:
         )
         self._saved_at = time.monotonic()
 
-    def _start_embeddings(self, start: data.Provenance) -> None:
-        """Vectors from a file never replace trained ones."""
-        known = [f.name for f in start.fields if isinstance(f, data.Text) and f.vocabulary]
-        for vectors in self.project.vectors:
-            if not start.trained or vectors.text not in known:
-                _say(store_vectors(self.model, vectors, self.feed.fields))
-
     def _describe_data(self) -> None:
-        sizes = (f"{len(rows):,} {split}" for split, rows in self.feed.tables.items())
-        _say(f"data: {', '.join(sizes)}")
+        _say(f"data: {self.feed.describe()}")
         for field in self.feed.fields:
             if not isinstance(field, data.Class):
                 continue

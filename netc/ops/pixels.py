@@ -240,23 +240,21 @@ class DiagonalLstm(PixelLstm, op="diagonal_lstm"):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         height, width = int(x.type.fixed(1)), int(x.type.fixed(2))
+        steps = height + width - 1
 
-        def relaid(y: str, added: int, columns: int) -> str:
-            """The rows end to end, with `added` places after them, cut anew into rows."""
-            flat = graph.node(
-                "Reshape", y, graph.ints([0, height * (columns - added // height), -1]), allowzero=0
-            )
-            shape = graph.ints([0, height, columns, -1])
-            return graph.node("Reshape", _moved(graph, flat, 3, 1, 0, added), shape, allowzero=0)
+        def relaid(y: str, before: int, after: int) -> str:
+            """Rows of `before` places, laid end to end and cut into rows of `after`."""
+            flat = graph.node("Reshape", y, graph.ints([0, height * before, -1]), allowzero=0)
+            flat = _moved(graph, flat, 3, 1, 0, height * (after - before))
+            return graph.node("Reshape", flat, graph.ints([0, height, after, -1]), allowzero=0)
+
+        def transposed(y: str) -> str:
+            return graph.node("Transpose", y, perm=[0, 2, 1, 3])
 
         def from_corner(gates: str, state: str) -> str:
-            steps = height + width - 1
-            skewed = relaid(_moved(graph, gates, 4, 2, 0, height), -height, steps)
-            columns = graph.node("Transpose", skewed, perm=[0, 2, 1, 3])
-            y = graph.node(
-                "Transpose", _sweep(graph, columns, steps, state, (-1, 0)), perm=[0, 2, 1, 3]
-            )
-            return _moved(graph, relaid(y, height, steps + 1), 4, 2, 0, -height)
+            skewed = relaid(_moved(graph, gates, 4, 2, 0, height), steps + 1, steps)
+            y = transposed(_sweep(graph, transposed(skewed), steps, state, (-1, 0)))
+            return _moved(graph, relaid(y, steps, steps + 1), 4, 2, 0, -height)
 
         def mirrored(y: str) -> str:
             return graph.node("Gather", y, graph.ints(range(width - 1, -1, -1)), axis=2)

@@ -57,13 +57,16 @@ class Boltzmann(nn.Linear):
         self.visible_bias, self.k = nn.Parameter(torch.zeros(visible)), k
 
     def free_energy(self, visible: Tensor) -> Tensor:
-        return -(visible @ self.visible_bias) - F.softplus(super().forward(visible)).sum(1)
+        hidden = F.softplus(super().forward(visible).float())  # bf16 would lose the difference
+        return -(visible * self.visible_bias).sum(1) - hidden.sum(1)
 
     def forward(self, x: Tensor, with_ports: bool = False) -> Tensor | tuple[Tensor, ...]:
         """The gradient of the last port, `divergence`, is CD-k's update, negated."""
         hidden, visible = super().forward(x).sigmoid(), x
         if not with_ports:
             return hidden
+        if self.training and (x - 0.5).abs().max() > 0.50001:
+            raise ValueError("an RBM learns from values between 0 and 1")
         for step in range(self.k):
             chain = super().forward(visible).sigmoid() if step else hidden
             chain = torch.bernoulli(chain.detach()) if self.training else chain

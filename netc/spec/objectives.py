@@ -26,8 +26,8 @@ from . import train_schema as schema
 from .bindings import Bindings
 from .document import Item
 from .formulas import Formula
-from .generation import sees_earlier_places
 from .layer_syntax import check_name
+from .leaks import sees_earlier_places
 from .outputs import Readings
 from .report import Poisoned, Report
 from .scope import Place, Scope
@@ -107,11 +107,7 @@ class ObjectiveBuilder:
             self.pairs.append((scores, target))
             if target.type.is_text and sees_earlier_places(self.network, scores, target, at):
                 self.generated.add(target)
-        if not isinstance(op, CrossEntropy | Bce):
-            return op, inputs
-        if target.type.levels:
-            if scores in self.network.producers:
-                sees_earlier_places(self.network, scores, target, at)
+        if target.type.levels or not isinstance(op, CrossEntropy | Bce):
             return self._against_levels(op, inputs)
         inputs = [scores, self._checked_shares(op, target)]
         if "label_smoothing" not in op.model_fields_set:
