@@ -116,3 +116,47 @@ def refusal(function, *arguments, **options):
         function(*arguments, **options)
     (diagnostic,) = caught.value.diagnostics
     return diagnostic
+
+
+def dense(name, units, source, **options):
+    return {"dense": {"name": name, "units": units, "from": source, **options}}
+
+
+def unlabelled(layers, rows=POINTS, **train):
+    """A spec whose data is the rows `x`."""
+    return {
+        "name": "Net",
+        "inputs": {"x": {"type": "tensor", "shape": [3]}},
+        "layers": copy.deepcopy(list(layers)),
+        "data": {"rows": [{"x": x} for x in rows.tolist()]},
+        "train": {"epochs": 1, "batch": 12, "optimizer": {"type": "sgd", "lr": 0.1}, **train},
+    }
+
+
+CRITIC = {"update": "critic", "loss": "bce(on_real, 1) + bce(on_fake, 0)"}
+GENERATOR = {"update": "generator", "loss": "bce(on_fake, 1)"}
+
+
+def gan(steps=(CRITIC, GENERATOR), **train):
+    """A GAN of POINTS."""
+    layers = [
+        {"generator": {"name": "fake", "from": "z"}},
+        {"critic": {"name": "on_real", "from": "x"}},
+        {"critic": {"name": "on_fake", "from": "fake"}},
+    ]
+    document = unlabelled(layers, steps=copy.deepcopy(list(steps)), **train)
+    document["inputs"]["z"] = {"type": "noise", "shape": [2]}
+    modules = {
+        name: [HIDDEN, {"dense": {"name": "out", "units": units}}]
+        for name, units in (("generator", 3), ("critic", 1))
+    }
+    return document | {"modules": copy.deepcopy(modules), "outputs": ["fake"]}
+
+
+def seed_epoch(epoch, stage=0):
+    """PyTorch's generator as the trainer has it, with the seed 0, when an epoch starts."""
+    torch.manual_seed(int(np.random.SeedSequence([0, stage, epoch]).generate_state(1)[0]))
+
+
+def changed(project):
+    return {k for k, v in project.weights().items() if not torch.equal(v, project.initial[k])}

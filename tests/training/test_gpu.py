@@ -4,8 +4,21 @@ import pytest
 import torch
 
 import netc
+from netc_runtime.data import Error
 
-from .projects import Project, pictures, points, write_pictures
+from .projects import (
+    CRITIC,
+    GENERATOR,
+    HIDDEN,
+    OUT,
+    Project,
+    changed,
+    gan,
+    pictures,
+    points,
+    write_pictures,
+)
+from .test_samples import drawing, grids, pixels
 
 pytestmark = [
     pytest.mark.gpu,
@@ -31,3 +44,28 @@ def test_images_train_on_cuda_by_default_and_export(tmp_path, capsys, precision)
     assert project.history[-1]["val"]["top1"] == 1
     netc.export(project.folder)
     assert netc.verify(project.folder)[0].difference < 1e-4
+
+
+def test_resumed_steps_on_cuda_equal_an_unbroken_run(tmp_path):
+    steps = [CRITIC | {"repeat": 2, "optimizer": "rmsprop"}, GENERATOR]
+    document = gan(steps, optimizer="adam", epochs=3, batch=4)
+    whole = Project(tmp_path / "whole", document).train(device="cuda")
+    assert changed(whole) == whole.initial.keys()
+    project = Project(tmp_path / "broken", document).train(device="cuda", epochs=1)
+    project.train(device="cuda", epochs=3, resume=True)
+    torch.testing.assert_close(project.weights(), whole.weights(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("spec", [drawing, pixels])
+def test_images_are_learned_and_drawn_on_cuda(tmp_path, spec, precision):
+    document = spec(precision=precision, optimizer={"type": "adam", "lr": 0.02}, epochs=4)
+    project = Project(tmp_path, document).train(write_pictures(tmp_path / "data"), device="cuda")
+    assert project.history[-1]["train"]["loss"] < project.history[0]["train"]["loss"]
+    assert len(grids(project)) == 4
+
+
+def test_the_first_bad_layer_is_named_on_cuda(tmp_path):
+    layers = [HIDDEN, {"expr": {"name": "logged", "formula": "log(hidden)"}}, OUT]
+    with pytest.raises(Error, match=r"by update 1 of epoch 1/3; .* `log` after `hidden`"):
+        Project(tmp_path, points(layers, batch=4)).train(device="cuda")
