@@ -63,12 +63,17 @@ class Compiled:
         exec(compile(self.source, "model.py", "exec"), namespace)
         self.model = namespace[self.network.name]().eval()
         self.model.load_state_dict({k: torch.from_numpy(v) for k, v in self.weights.items()})
+        self.runtime = self.loaded(entry, device)
+
+    def export(self, entry, path):
         provenance = Provenance("", fields_of(self.network.fields.values()))
+        write_entry(self.network, find_entry(self.network, entry), self.weights, provenance, path)
+        onnx.checker.check_model(path, full_check=True)
+        return path
+
+    def loaded(self, entry, device="cpu"):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.onnx")
-            write_entry(self.network, self.entry, self.weights, provenance, path)
-            onnx.checker.check_model(path, full_check=True)
-            self.runtime = netc_runtime.load(path, device)
+            return netc_runtime.load(self.export(entry, Path(folder, "model.onnx")), device)
 
     def sizes(self, spare=0):
         """For each free axis, `spare` more than the least that it can be."""

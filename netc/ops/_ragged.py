@@ -47,6 +47,31 @@ def max_over(x: Tensor, lengths: Tensor, dim: int = 1) -> Tensor:
     return largest * (lengths > 0).view(-1, *[1] * (largest.ndim - 1))
 '''
 
+WITHOUT_LOWEST = '''
+def without_lowest(x: Tensor) -> Tensor:
+    """Zeros for what is left of the padding's lowest number, on which a layer would overflow."""
+    return x.masked_fill(x < torch.finfo(x.dtype).min / 2, 0)
+'''
+
+
+def _asks_for_lowest(op: Op, x: TensorType) -> bool:
+    return any(op.ragged(0, x, axis).fill == "lowest" for axis in x.ragged)
+
+
+def torch_without_lowest(code: TorchWriter, op: Op, x: Operand, result: str) -> str:
+    """For an op that passes on the lowest number, if the padding of `x` holds it."""
+    if not _asks_for_lowest(op, x.type):
+        return result
+    code.require(WITHOUT_LOWEST)
+    return f"without_lowest({result})"
+
+
+def onnx_without_lowest(graph: OnnxWriter, op: Op, x: Operand, result: str) -> str:
+    if not _asks_for_lowest(op, x.type):
+        return result
+    lowest = graph.node("Less", result, graph.floats(LOWEST / 2))
+    return graph.node("Where", lowest, graph.floats(0.0), result)
+
 
 def torch_reduce(code: TorchWriter, how: str, x: str, lengths: Operand, dim: int) -> str:
     """The mean, sum, max or min of each row's own places along `dim`."""
@@ -94,11 +119,15 @@ def onnx_reduce(graph: OnnxWriter, how: str, x: Operand, lengths: Operand, axis:
 
 
 class Lengths(Op, op="lengths", hidden=True):
-    """The rows' lengths after windows and strides, from those of the network's input."""
+    """The rows' lengths after windows and strides: 0 for a row that is shorter than a window."""
 
     arity = (0, 0)
 
     steps: tuple[tuple[int, int, int], ...]
+
+    @property
+    def _can_be_negative(self) -> bool:
+        return Free("", self.steps).at(0) < 0
 
     def infer(self, root: TensorType) -> TensorType:
         assert root.lengths_of is not None
@@ -110,20 +139,23 @@ class Lengths(Op, op="lengths", hidden=True):
             text = f"({text}) * {times}" if times != 1 else text
             text += f" {'+-'[plus < 0]} {abs(plus)}" * bool(plus)
             text = f"({text}) // {over}" if over != 1 else text
-        return text
+        return f"({text}).clamp(min=0)" if self._can_be_negative else text
 
     def onnx(self, graph: OnnxWriter, lengths: Operand) -> str:
         tensor = lengths.text
-        for numbers in self.steps:
-            for name, number, neutral in zip(
-                ("Mul", "Add", "Div"), numbers, (1, 0, 1), strict=True
-            ):
-                if number != neutral:
-                    tensor = graph.counting(name, tensor, graph.ints(number))
-        return tensor
+        for times, plus, over in self.steps:
+            tensor = graph.counting("Mul", tensor, graph.ints(times)) if times != 1 else tensor
+            tensor = graph.counting("Add", tensor, graph.ints(plus)) if plus else tensor
+            if over != 1:  # Div alone would round a negative number up
+                rest = graph.counting("Mod", tensor, graph.ints(over), fmod=0)
+                tensor = graph.counting("Sub", tensor, rest)
+                tensor = graph.counting("Div", tensor, graph.ints(over))
+        return graph.counting("Max", tensor, graph.ints(0)) if self._can_be_negative else tensor
 
 
 class FillPadding(Op, op="fill_padding", hidden=True):
+    """Overwrites what lies past each row's length along an axis."""
+
     mixes = "nothing"
 
     axis: int

@@ -20,6 +20,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._ragged import onnx_without_lowest, torch_without_lowest
 
 
 class Pointwise(Op):
@@ -91,13 +92,20 @@ class Exp(Pointwise, op="exp"):
     forms = ("torch.exp", "Exp")
 
 
-class Log(Pointwise, op="log"):
+class OfPositives(Pointwise):
+    """A NaN or an infinity in the padding would reach the gradients of the weights."""
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(1.0)
+
+
+class Log(OfPositives, op="log"):
     """The natural logarithm."""
 
     forms = ("torch.log", "Log")
 
 
-class Sqrt(Pointwise, op="sqrt"):
+class Sqrt(OfPositives, op="sqrt"):
     """The square root."""
 
     forms = ("torch.sqrt", "Sqrt")
@@ -253,6 +261,12 @@ class LogSoftmax(Softmax, op="log_softmax"):
     """The logarithm of `softmax`. The result counts as logits."""
 
     forms = ("F.log_softmax", "LogSoftmax")
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return torch_without_lowest(code, self, x, super().torch(code, x))
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        return onnx_without_lowest(graph, self, x, super().onnx(graph, x))
 
 
 class Maxout(Op, op="maxout"):

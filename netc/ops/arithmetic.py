@@ -129,10 +129,16 @@ class Divide(Combine, op="divide"):
     forms = ("/", "Div")
     arity = (2, 2)
 
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(1.0 if index else None)  # a NaN in the padding would reach the gradients
+
 
 class Power(Combine, op="power", hidden=True):
     forms = ("**", "Pow")
     arity = (2, 2)
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(None if index else 1.0)  # a NaN in the padding would reach the gradients
 
 
 class Average(Combine, op="average"):

@@ -25,7 +25,7 @@ from netc.ir import (
     unless,
 )
 
-from ._ragged import FILL_PADDING, LOWEST, onnx_places, onnx_real, unsqueezed
+from ._ragged import FILL_PADDING, LOWEST, OWN_PLACES, onnx_places, onnx_real, unsqueezed
 from .sequences import RAGGED, require_sequence
 
 _MEMORY = {"type": "tensor", "shape": ["S", 4], "ragged": True}
@@ -74,17 +74,17 @@ class MultiHead(nn.MultiheadAttention):
             keys = F.linear(memory, weight[width:], bias[width:]).chunk(2, 2)
             parts = F.linear(x, weight[:width], bias[:width]), *keys
         q, k, v = (part.unflatten(2, (self.num_heads, -1)).transpose(1, 2) for part in parts)
-        mask = None
-        if lengths is not None:
-            mask = fill_padding(k.new_zeros(len(k), 1, 1, k.shape[2]), lengths, None, 3)
-        y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=self.causal)
+        seen = None
+        if lengths is not None:  # an empty row attends to one place, which holds zeros
+            seen = own_places(k[:, 0], lengths.clamp(min=1))[:, None, None]
+        y = F.scaled_dot_product_attention(q, k, v, seen, is_causal=self.causal)
         y = self.out_proj(y.transpose(1, 2).flatten(2))
         if not with_weights:
             return y
         scores = q @ k.mT / self.head_dim**0.5
         if self.causal:
-            mask = torch.full_like(scores[0, 0], -torch.inf).triu(1)
-        return y, (scores if mask is None else scores + mask).softmax(3).mean(1)
+            seen = torch.ones_like(scores[0, 0], dtype=torch.bool).tril()
+        return y, (scores if seen is None else scores.where(seen, -torch.inf)).softmax(3).mean(1)
 '''
 
 
@@ -270,7 +270,7 @@ class MultiHead(Op, op="multihead"):
     def torch(
         self, code: TorchWriter, x: Operand, *memory: Operand, lengths: Operand | None = None
     ) -> str:
-        code.require(FILL_PADDING)
+        code.require(OWN_PLACES)
         code.require(MULTI_HEAD)
         causal = unless(False, self.causal)
         module = code.module(call("MultiHead", x.type.channels, self.heads, causal=causal))
@@ -317,11 +317,7 @@ class MultiHead(Op, op="multihead"):
         q, k, v = self._parts(graph, x, source)
         return self._attend(graph, q, k, v, mask)
 
-    def step(
-        self, graph: StepWriter, x: Operand, *memory: Operand, lengths: Operand | None = None
-    ) -> tuple[str, str]:
-        if memory:
-            return self.onnx(graph, x, *memory, lengths=lengths)
+    def step(self, graph: StepWriter, x: Operand) -> tuple[str, str]:
         q, *new = self._parts(graph, x, x)
         size, caches = x.type.channels // self.heads, []
         for name, part, axis in zip(("keys", "values"), new, (3, 2), strict=True):

@@ -19,6 +19,7 @@ from netc.ir import (
     unless,
 )
 
+from ._ragged import onnx_without_lowest, torch_without_lowest
 from ._windows import (
     Padding,
     Sizes,
@@ -114,10 +115,14 @@ class MaxPool(NativePool, op="maxpool"):
         window = window_along(value, self.found(value), axis)
         return Ragged("lowest" if window.after or window.overhang else None)
 
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        return torch_without_lowest(code, self, x, super().torch(code, x))
+
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         # `ceil` is written as padding: ONNX's own shape rule for it differs from the runtimes'.
         geometry = onnx_geometry(self.found(x.type)) | {"ceil_mode": 0, "storage_order": 0}
-        return onnx_channels_first(graph, x, lambda y: graph.node("MaxPool", y, **geometry))
+        pooled = onnx_channels_first(graph, x, lambda y: graph.node("MaxPool", y, **geometry))
+        return onnx_without_lowest(graph, self, x, pooled)
 
 
 class AvgPool(NativePool, op="avgpool"):

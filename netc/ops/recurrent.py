@@ -36,15 +36,18 @@ def recur(
     h = [state.unflatten(1, (-1, rnn.hidden_size)).transpose(0, 1).contiguous() for state in start]
     if h and isinstance(rnn, nn.LSTM):
         h = [(h[0], h[1] if h[1:] else torch.zeros_like(h[0]))]
+    if torch.is_autocast_enabled("cpu"):  # left to cast it, nn.LSTM fails on a CPU without bf16
+        x = x.to(torch.get_autocast_dtype("cpu"))
     if lengths is None or (lengths := lengths.cpu()).min() == x.shape[1]:
         y, end = rnn(x, *h)
     else:
-        rows = nn.utils.rnn.pack_padded_sequence(x, lengths.clamp(min=1), True, False)
+        counts = lengths.clamp(min=1)
+        rows = nn.utils.rnn.pack_padded_sequence(x, counts, batch_first=True, enforce_sorted=False)
         y, end = rnn(rows, *h)
-        y, _ = nn.utils.rnn.pad_packed_sequence(y, True, total_length=x.shape[1])
+        y, _ = nn.utils.rnn.pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
     ends = [s.transpose(0, 1).flatten(1) for s in (end if isinstance(end, tuple) else [end])]
     if lengths is not None and lengths.min() < 1:
-        ends = [state * (lengths > 0).to(x.device)[:, None] for state in ends]
+        ends = [state.masked_fill((lengths < 1).to(x.device)[:, None], 0) for state in ends]
     return y, *ends
 '''
 
@@ -177,7 +180,7 @@ class Recurrent(Op):
         else:
             module = code.module(self._constructor(x.type.channels, self.layers))
             text = call(module, x)
-            if code.ports_read or lengths or states:
+            if code.ports_read or lengths or states or self.op == "lstm":
                 code.require(RECUR)
                 text = call("recur", Code(module), *arguments, start=states or None)
         return text if code.ports_read else f"{text}[0]"

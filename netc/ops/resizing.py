@@ -137,8 +137,9 @@ class Pad(Op, op="pad"):
     value: Real = 0.0
 
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
-        if not self._pads(value)[spatial_axes(value).index(axis)][1]:
-            return Ragged()
+        before, after = self._pads(value)[spatial_axes(value).index(axis)]
+        if not after:  # an empty row has only padding to replicate
+            return Ragged(0.0 if before and self.mode == "replicate" else None)
         return Ragged(self.value) if self.mode == "constant" else super().ragged(index, value, axis)
 
     def _pads(self, x: TensorType) -> list[tuple[int, int]]:

@@ -28,6 +28,11 @@ def only_likeliest(graph: Writer, logits: str, count: str, choices: int) -> str:
     return graph.node("Where", graph.node("Less", logits, least), graph.floats(LOWEST), logits)
 
 
+def below_one(graph: Writer, noise: str) -> str:
+    """Noise as `sampled` needs it: no cumulative probability passes 1."""
+    return graph.node("Clip", noise, graph.floats(0.0), graph.floats(1 - 2**-24))
+
+
 def sampled(graph: Writer, logits: str, noise: str, temperature: str) -> str:
     """The first choice at which the cumulative probability passes `noise`, [rows, 1] in 0..1."""
     largest = graph.node("ReduceMax", logits, graph.ints([1]), **_ALONG_ROWS)

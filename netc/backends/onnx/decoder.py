@@ -43,7 +43,8 @@ def build_decoder(flat: Graph, decoding: Decoding, contract: Contract) -> OnnxMo
     if optional:
         shape = [size if isinstance(size, int) else 1 for size in places]
         defaults[names.prompt] = np.zeros((1, *shape), target.dtype)
-        defaults[f"{names.prompt}_lengths"] = np.zeros(1, np.int64)
+        # A text's prompt also ends at its padding, so one that comes without lengths counts whole.
+        defaults[f"{names.prompt}_lengths"] = np.array([2**31 - 1 if is_text else 0], np.int64)
     outputs = [
         declare_value(name, target),
         *[declare(f"{name}_lengths", "int64", ["N"])] * is_text,

@@ -6,7 +6,7 @@ ended, is forced: it has one candidate, which is the prompt's token or padding.
 
 import numpy as np
 
-from netc.ir import Graph, Node, Op, Operand, Value
+from netc.ir import Graph, Node, Op, Operand, Reach, Value
 from netc.ir.network import Decoding
 from netc.ops._ragged import LOWEST, onnx_real, unsqueezed
 from netc.ops.sequences import Shift
@@ -24,18 +24,15 @@ _FREE = -1  # in place of a forced token
 _NEVER = -1e30  # the log-probability of a hypothesis that does not exist; sums of it stay finite
 
 
-def _can_step(nodes: list[Node], target: Value) -> bool:
-    def looks_back(op: Op, index: int, value: Value) -> bool:
-        axes = (axis for axis, size in value.type.ragged.items() if size == target.type.shape[0])
-        return any(op.reach(index, value.type, axis) == "earlier" for axis in axes)
-
-    return not any(
-        looks_back(node.op, index, value)
-        for node in nodes
-        if isinstance(node.op, Op) and not isinstance(node.op, Shift)
-        if not hasattr(node.op, "step")
+def _reaches(node: Node, target: Value) -> set[Reach]:
+    """What it reads along the generated axis: nothing, if it is inside a `map`."""
+    assert isinstance(node.op, Op)
+    return {
+        node.op.reach(index, value.type, axis)
         for index, value in enumerate(node.inputs)
-    )
+        for axis, size in value.type.ragged.items()
+        if size == target.type.shape[0]
+    }
 
 
 class TextDecoder(Decoder):
@@ -50,7 +47,7 @@ class TextDecoder(Decoder):
         graph = self.graph
         grid = graph.counting("Add", unsqueezed(graph, self.examples, 1), self._in_beam(0, 0))
         graph.batch = graph.counting("Reshape", grid, graph.ints([-1]), allowzero=0)
-        for value in {value for node in self.repeated for value in node.inputs}:
+        for value in dict.fromkeys(value for node in self.repeated for value in node.inputs):
             if value in self.tensors and value.type.batched:
                 self.tensors[value] = graph.node("Gather", self.tensors[value], graph.batch, axis=0)
 
@@ -69,7 +66,9 @@ class TextDecoder(Decoder):
         """[rows, 1]: the prompt's token at this place, or _FREE."""
         graph, prompt = self.graph, self.names.prompt
         lengths = Operand(f"{prompt}_lengths", self.target.type)
-        table = graph.node("Where", onnx_real(graph, prompt, lengths, 1), prompt, graph.ints(_FREE))
+        is_token = graph.node("Greater", prompt, graph.ints(PAD))
+        real = graph.node("And", onnx_real(graph, prompt, lengths, 1), is_token)
+        table = graph.node("Where", real, prompt, graph.ints(_FREE))
         table = graph.node(
             "Pad", table, graph.ints([0, 0, 0, 1]), graph.ints(_FREE), mode="constant"
         )
@@ -81,17 +80,19 @@ class TextDecoder(Decoder):
     def _logits(self, previous: str) -> str:
         """[rows, vocab], with the ids that are never written ruled out."""
         graph, size = self.graph, self.target.type.classes or 0
-        steps = self.decoding.incremental and _can_step(self.repeated, self.target)
+        shifts = [node for node in self.repeated if isinstance(node.op, Shift)]
+        layers = {n: _reaches(n, self.target) for n in self.repeated if n not in shifts}
+        stateful = (type(node.op) for node, reaches in layers.items() if "earlier" in reaches)
+        steps = self.decoding.incremental and all(hasattr(kind, "step") for kind in stateful)
         if not steps:
             nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
             earlier = graph.state("seen", nothing, dtype=INT64)
             previous = graph.node("Concat", earlier, previous, axis=1)
             graph.keep("seen", previous)
-        shifts = [node for node in self.repeated if isinstance(node.op, Shift)]
         tensors = self.tensors | {node.outputs[0]: previous for node in shifts}
         tensors[self.target] = previous  # any other layer reads only its size
-        rest = (node for node in self.repeated if node not in shifts)
-        graph.write(rest, tensors, "step" if steps else "onnx")
+        for node, reaches in layers.items():
+            graph.write([node], tensors, "step" if steps and reaches - {"own"} else "onnx")
         logits = tensors[self.flat.outputs[0]]
         if not steps:
             logits = graph.node("Gather", logits, graph.ints(-1), axis=1)
@@ -106,7 +107,8 @@ class TextDecoder(Decoder):
         if decoding.temperature is None:
             return choosing.best(graph, logits)
         logits = choosing.only_likeliest(graph, logits, "top_k", self.target.type.classes or 0)
-        noise = graph.node("Gather", unsqueezed(graph, self.names.noise, 2), graph.position, axis=1)
+        noise = unsqueezed(graph, choosing.below_one(graph, self.names.noise), 2)
+        noise = graph.node("Gather", noise, graph.position, axis=1)
         return choosing.sampled(graph, logits, noise, "temperature")
 
     def write(self) -> list[str]:

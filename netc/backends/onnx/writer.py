@@ -72,7 +72,8 @@ class Writer:
             self.current = node
             given = (v for v in node.inputs if v in tensors or not v.type.lengths_of)
             operands, lengths = split_lengths(Operand(tensors[v], v.type) for v in given)
-            results = getattr(node.op, method, node.op.onnx)(self, *operands, **lengths)
+            kind = type(node.op)  # on the op itself, `step` may be an option
+            results = getattr(kind, method, kind.onnx)(node.op, self, *operands, **lengths)
             names = results if isinstance(results, tuple) else [results]
             tensors.update(zip(node.outputs, names, strict=method != "step"))
         self.current = None
