@@ -57,7 +57,8 @@ def build(
     path = Path(output) if output else default_folder(spec)
     folder = Folder(path)
     old = folder.trained_weights(force)
-    network = compile_sized(spec, overrides, data, weights or (path / WEIGHTS if old else None))
+    stored = weights or (path / WEIGHTS if old else None)
+    network = compile_sized(spec, overrides, data, stored, start=weights)
     files = plan_files(network, spec, folder, force)
     kept = old if old and _keeps(old, network, path, bool(weights), force) else None
     with ThreadPoolExecutor() as pool:

@@ -133,8 +133,9 @@ def train(
         raise error("bad-option", f"there is no device `{device}`", hint="give auto, cuda or cpu")
     path = Path(output) if output else default_folder(spec)
     checkpoint = _last_checkpoint(path) if resume else None
-    # A new run is sized by its data, and never by the weights that it starts from.
-    network = compile_sized(spec, overrides, data, checkpoint, download=True)
+    # A new run is sized by its data, and takes only vocabularies from its starting weights.
+    start = checkpoint or weights
+    network = compile_sized(spec, overrides, data, checkpoint, download=True, start=start)
     if not network.stages:
         hint = "write `train.loss`, or put `predicts: INPUT` on the last layer"
         raise error("missing-key", f"{spec} does not say what to learn", hint=hint)

@@ -10,7 +10,7 @@ from .printing import plain, print_json, print_table, remark
 
 if TYPE_CHECKING:
     from netc.api.checking import LayerRow, Summary
-    from netc.api.data_report import DataReport
+    from netc.api.data_report import DataReport, SequenceFacts
 
 _MOST_CLASSES = 30
 
@@ -46,12 +46,25 @@ def _print_layers(spec: Path, summary: "Summary") -> None:
         print_table(rows, "<<<>>>><")
 
 
+def _print_sequences(name: str, splits: "dict[str, SequenceFacts]", vocabulary: int | None) -> None:
+    print(f"\n`{name}` has a vocabulary of {vocabulary:,}" if vocabulary else "")
+    rows: list[list[object]] = [
+        [name, "median length", "longest", "empty", "unknown" * bool(vocabulary)]
+    ]
+    for split, facts in splits.items():
+        unknown = "" if facts.unknown is None else f"{facts.unknown:.1%}"
+        rows.append([split, facts.median, facts.longest, facts.empty, unknown])
+    print_table(rows, "<>>>>")
+
+
 def _print_data(report: "DataReport") -> None:
     from netc_runtime.data import listing, unreadable_report
 
     print("\ndata: " + ", ".join(f"{count:,} {split}" for split, count in report.splits.items()))
     for name, columns in report.columns.items():
         print(f"`{name}` reads {listing(columns, 20)}")
+    for name, splits in report.sequences.items():
+        _print_sequences(name, splits, report.vocabularies.get(name))
     for name, classes in report.classes.items():
         print()
         rows = [[label, *counts.values()] for label, counts in classes.items()]
