@@ -84,7 +84,7 @@ def _measure(model: Model, examples: Examples, outputs: Sequence[Output]) -> dic
 def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
     contract, outputs = model.contract, _measured_outputs(model)
     needed = {*(field.name for field in contract.required), *(o.predicts for o in outputs)}
-    # In the spec's order, which is that of the columns in a file without headings.
+    # In the spec's order, as training gave them: a file without headings relies on it.
     fields = [field for field in contract.fields if field.name in needed]
     split, table = _choose(model, source, fields, split)
     fields = bind(table, fields, contract.fields)[1]

@@ -38,7 +38,7 @@ class Part:
 
 def _lines(path: Path, name: str, encoding: str) -> Table:
     """Blank lines are rows too, so that the results line up with the file."""
-    lines = [line.removesuffix("\n") for line in read_lines(path, encoding)]
+    lines = read_lines(path, encoding)
     if not any(map(str.strip, lines)):
         raise Error("bad-data", f"{path} has no text")
     return Table(str(path), {name: lines}, named=False, files={name: path})

@@ -8,6 +8,7 @@ from netc_runtime.devices import CPU, CUDA
 from tests.data.samples import refused
 
 from . import models
+from .networks import WRITER, Exported
 
 
 @pytest.fixture
@@ -107,6 +108,13 @@ def test_an_unknown_device(path):
 def test_placement_is_read_from_a_real_session(path):
     (node,) = devices.nodes_on_cpu(devices.open_session(path, "cpu").native, path)
     assert node.endswith("(Reshape)")
+
+
+def test_placement_sees_into_a_loop_and_spares_work_on_ids(tmp_path):
+    net = Exported(tmp_path, WRITER)
+    kinds = {node.split()[-1] for node in devices.nodes_on_cpu(net.model.session.native, net.path)}
+    assert {"(Loop)", "(LogSoftmax)", "(CumSum)"} <= kinds
+    assert kinds.isdisjoint({"(Pad)", "(Range)", "(Shape)"})
 
 
 def test_the_real_provider_without_a_gpu(path, monkeypatch, capfd):

@@ -7,7 +7,7 @@ import netc
 import netc_runtime
 from netc_runtime import devices
 
-from . import models
+from . import models, networks
 
 # Only the lack of a GPU skips these: with one, a provider that does not start is a failure.
 MISSING = devices._missing_gpu()
@@ -38,3 +38,30 @@ def test_alexnet_matches_the_cpu_as_batches_change(alexnet):
 def test_a_strided_array_is_bound_in_its_own_order(tmp_path):
     model = netc_runtime.load(models.save(tmp_path / "model.onnx", models.FLATTEN), "cuda")
     assert model.run({"x": np.array([[0, 1], [2, 3]], np.float32).T})["y"].tolist() == [0, 2, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("document", "entry", "options"),
+    [
+        (networks.TRANSLATOR, "greedy", {}),
+        (networks.TRANSLATOR, "beam", {"prompt": "a", "max_length": 5}),
+        (networks.WRITER, "write", {"seed": 0}),
+        (networks.WRITER, "write", {"seed": 0, "temperature": 0.5, "top_k": 3, "max_length": 12}),
+    ],
+)
+def test_a_text_decoder_matches_the_cpu(tmp_path, document, entry, options):
+    """With and without its optional inputs. `cuda` is an error if real work stays on the CPU."""
+    texts = networks.sentences(5)
+    found, expected = (
+        networks.Exported(tmp_path, document, entry, device=device).model.generate(texts, **options)
+        for device in ("cuda", "cpu")
+    )
+    assert found.texts() == expected.texts()
+
+
+def test_a_pixel_decoder_matches_the_cpu(tmp_path):
+    found, expected = (
+        networks.Exported(tmp_path, networks.PAINTER, device=device).model.generate(n=3, seed=0)
+        for device in ("cuda", "cpu")
+    )
+    assert (found.images() == expected.images()).all()
