@@ -25,7 +25,7 @@ from .leaks import check_losses
 from .loading import load
 from .outputs import Readings
 from .overrides import SECTIONS, Overrides
-from .records import input_records, with_lengths, with_ranges
+from .records import for_training, input_records, with_lengths, with_ranges
 from .report import Poisoned, Report, check_keys
 from .scope import Scope
 from .special_layers import SPECIAL_LAYERS
@@ -163,10 +163,7 @@ class Compiler:
         if self.scope.lengths:
             fields = with_lengths(fields, inline(graph))
         predicted = {name for draft in drafts for name in draft.predicts.values()}
-        shares = {
-            name for stage in stages for step in stage.steps for name in step.objective.shares
-        }
-        fields = with_ranges(fields, (v for v in graph.inputs if v.name in predicted), shares)
+        fields = with_ranges(fields, (v for v in graph.inputs if v.name in predicted))
         entries = tuple(
             Entry(d.name, d.graph, {**fields, **d.records}, d.predicts, d.decoding) for d in drafts
         )
@@ -177,7 +174,7 @@ class Compiler:
         return Network(
             name=graph.name,
             graph=graph,
-            fields=fields,
+            fields=for_training(fields, (s.objective for stage in stages for s in stage.steps)),
             predicts=predictions(self.readings, outputs),
             entries=entries,
             stages=tuple(stages),

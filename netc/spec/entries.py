@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from netc.diagnostics import error
+from netc.diagnostics import Position, error
 from netc.ir import Free, Graph, Value
 from netc.ir.network import Decoding, Record
 from netc.passes import inline, weights_of
@@ -43,10 +43,25 @@ def _can_enter(value: Value) -> bool:
     return not (derived or found.folded or found.pending) and found.dtype == "float32"
 
 
+def _check_ends(graph: Graph, at: Position) -> None:
+    """An ONNX file has one set of names for its inputs and its outputs."""
+    lengths = {value.name for value in graph.inputs if value.type.lengths_of}
+    for value in (*graph.inputs, *graph.outputs):
+        if value.name in lengths and not value.type.lengths_of:
+            message = f"the name `{value.name}` is kept for the lengths of an input"
+            place = next((node.position for node in graph.nodes if value in node.outputs), at)
+            raise error("duplicate-name", message, place, hint="give the layer another `name`")
+
+
 def _record(value: Value, noise: Item | None) -> Record:
     shape = [size if isinstance(size, int) else str(size) for size in value.type.shape]
     if noise is None:
         return {"kind": "tensor", "name": value.name, "shape": shape}
+    if noise.value not in ("normal", "uniform"):
+        raise noise.wrong("`noise` is `normal` or `uniform`")
+    if any(isinstance(size, str) for size in shape):
+        message = f"`noise` needs fixed sizes, and `{value.name}` is {value.type}"
+        raise noise.wrong(message, code="free-axis")
     options = Item.of({"shape": shape, "distribution": noise.value}, noise.at)
     return {"name": value.name, **validate(NoiseInput, options, "`noise`").record()}
 
@@ -76,7 +91,9 @@ class EntryReader:
         own_layers = item.get("layers")
         keys = ["outputs", "layers", *(["inputs"] if own_layers else ["from", "noise"]), "generate"]
         check_keys(item, f"the entry `{name}`", keys)
-        return self._with_layers(name, item, own_layers) if own_layers else self._part(name, item)
+        draft = self._with_layers(name, item, own_layers) if own_layers else self._part(name, item)
+        _check_ends(draft.graph, at)
+        return draft
 
     def _part(self, name: str, item: Item) -> Draft:
         scope, outputs, given = self.main.scope, self.outputs, []
@@ -96,7 +113,9 @@ class EntryReader:
                 raise start.wrong(f"the entry cannot start at `{value.name}`", hint)
         if (noise := item.get("noise")) and not cuts:
             raise noise.wrong("`noise` fills the layers that `from` names, and it names none")
-        records = {value.name: _record(value, noise) for value in cuts}
+        records = {
+            value.name: _record(value, noise and self.main.bindings.bind(noise)) for value in cuts
+        }
         return Draft(name, graph, records, predictions(self.readings, outputs))
 
     def _claim_attributes(self, graph: Graph) -> None:

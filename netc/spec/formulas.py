@@ -85,6 +85,7 @@ class Formula:
                 or abs(number) > 3e38
             ):
                 raise self._wrong(f"{number!r} is not a number that float32 can hold")
+            number = float(number) if abs(number) > 2**53 else number  # PyTorch's ints are 64 bits
             return self._apply(Constant(value=0).model_copy(update={"value": number}), [])
         match node:
             case ast.Name() | ast.Attribute(value=ast.Name()):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from netc.diagnostics import error, nearest
+from netc.ir import Free
 
 from .bindings import Bindings
 from .document import Item
@@ -64,6 +65,9 @@ def add_inputs(scope: Scope, holder: Item, inputs: Mapping[str, Declared | None]
         scope.add_input(name, found.type if found else None, item.key_at or item.at)
         size = found.type.ragged.get(0) if found and not found.item.get("aligned") else None
         if size and size.root not in scope.lengths:
+            if any(Free(size.root) in other.type.shape for other in inputs.values() if other):
+                message = f"the axis {size.root} is ragged in `{name}`, and not in another input"
+                raise error("ragged", message, item.key_at or item.at, hint="rename one of them")
             if (own := f"{name}_lengths") in inputs:
                 message = f"the name `{own}` is kept for the lengths of `{name}`"
                 raise error("duplicate-name", message, item.key_at or item.at)

@@ -88,7 +88,7 @@ class _Loader:
     def embed(self, document: Item, path: Path) -> Item:
         """Bring in the modules' specs and the files of class names, and make paths absolute."""
         params = Bindings(document.section("params"))
-        document = with_vector_files(document, lambda item: _locate(item, params, "`vectors`"))
+        document = with_vector_files(document, params, lambda p: _locate(p, params, "`vectors`"))
         changes: dict[str, Item | None] = {}
         with self._inside(path, document.at):
             for key, embed in (("modules", self._module), ("inputs", _with_class_names)):
@@ -113,7 +113,9 @@ class _Loader:
         if spec is None:
             return module
         check_keys(module, "a module from a spec", ("spec", "build", "weights", "outputs", "set"))
-        weights = weights and _locate(weights, params, "`weights`")
+        if weights:  # a param that is null leaves the module its random start
+            is_null = params.bind(weights).value is None
+            weights = None if is_null else _locate(weights, params, "`weights`")
         if isinstance(spec.value, dict):  # already embedded, as in a build folder's spec.yaml
             inner, path = spec, Path(f"{spec.at}")
             if other := inner.get("extends") or inner.get("imports"):

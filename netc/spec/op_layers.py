@@ -54,21 +54,35 @@ def _referenced(kind: type[Op], options: Item, scope: Scope) -> list[Value]:
     return values
 
 
+def _inputs(kind: type[Op], use: Use, scope: Scope) -> list[Value]:
+    inputs, referenced = use.inputs(), _referenced(kind, use.options, scope)
+    if not kind.references:
+        return inputs
+    key, count, (fewest, most) = kind.references[0], len(inputs) + len(referenced), kind.arity
+    if count < fewest:
+        raise error("missing-key", f"`{kind.op}` needs `{key}`", use.place.at)
+    if count > (most or count) or (referenced and inputs[1:]):
+        room = (most or count) - 1
+        message = f"`{kind.op}` takes one input, and {room} value{'s' * (room > 1)} as `{key}`"
+        raise error("bad-inputs", message, use.place.at)
+    return [*inputs, *referenced]
+
+
 def _use(kind: type[Op], body: "Body", use: Use) -> Results:
     options, tie, scope = use.options, use.common.get("tie"), body.scope
     inputs = None
     with body.collecting():  # without its inputs, its options are still checked
-        inputs = [*use.inputs(), *_referenced(kind, options, scope)]
+        inputs = _inputs(kind, use, scope)
     options = options.updated(dict.fromkeys(kind.references))
     if "layer_dropout" in kind.model_fields and not options.get("layer_dropout"):
-        options = options.updated({"layer_dropout": use.common.get("dropout")})
+        rate = use.common.get("dropout")  # if it is no rate, that has been reported
+        if rate and isinstance(rate.value, float) and 0 < rate.value < 1:
+            options = options.updated({"layer_dropout": rate})
     if issubclass(kind, Towered) and not options.get("towers"):
         options = options.updated({"towers": Item(body.context.towers, use.place.at)})
     op = validate(kind, options, f"`{kind.op}`", [*kind.references, *LAYER_KEYS])
     if inputs is None:
         raise Poisoned
-    if kind.references and len(inputs) < kind.arity[0]:
-        raise error("missing-key", f"`{kind.op}` needs `{kind.references[0]}`", use.place.at)
     if tie:
         return _tied(op, inputs, tie, scope, use)
     outputs = scope.apply(op, inputs, use.place, starts=use.starts)

@@ -1,14 +1,16 @@
 """Inputs as the fields of the data, with what the layers and the losses ask of each."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from netc.ir import Free, Graph, Value
-from netc.ir.network import Record
+from netc.ir.network import Objective, Record
 from netc.ops.encoding import ScalePixels
 from netc.ops.sequences import Shift
 from netc.passes import free_maximums, free_minimums
 
 from .inputs import Declared
+
+_NUMBERS = ("tensor", "frames")
 
 
 def input_records(inputs: Mapping[str, Declared], sources: Sequence[str]) -> dict[str, Record]:
@@ -39,15 +41,24 @@ def with_lengths(fields: Mapping[str, Record], flat: Graph) -> dict[str, Record]
     return found
 
 
-def with_ranges(
-    fields: Mapping[str, Record], predicted: Iterable[Value], shares: Collection[str] = ()
-) -> dict[str, Record]:
-    """With what black and white are in a predicted image, and which tensors must be in 0..1."""
-    found = {
-        n: {**record, "shares": True} if n in shares else record for n, record in fields.items()
-    }
+def with_ranges(fields: Mapping[str, Record], predicted: Iterable[Value]) -> dict[str, Record]:
+    """With what black and white are in each predicted image."""
+    found = dict(fields)
     for value in predicted:
         if isinstance(value.type.pending, ScalePixels) and value.name in found:
             black, white = value.type.pending.ends()
             found[value.name] = {**found[value.name], "black": black, "white": white}
     return found
+
+
+def for_training(
+    fields: Mapping[str, Record], objectives: Iterable[Objective]
+) -> dict[str, Record]:
+    """With the tensors that a loss needs in 0..1. An entry takes any numbers."""
+    shares = {name for objective in objectives for name in objective.shares}
+    return {
+        name: {**record, "shares": True}
+        if name in shares and record["kind"] in _NUMBERS
+        else record
+        for name, record in fields.items()
+    }

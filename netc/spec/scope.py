@@ -118,6 +118,8 @@ class Scope:
             elif layer in self.values:
                 ports = [n for n in self.values if n.startswith(f"{layer}.")]
                 hint = nearest(name, ports) if ports else f"`{layer}` has one result and no ports"
+                if any(node.skipped and node.layer == layer for node in self.nodes):
+                    hint = f"`when` leaves `{layer}` out, so it only passes its input on"
             raise error("unknown-name", f"there is no layer or input `{name}`", at, hint=hint)
         if (value := self.values.get(name)) is None:
             raise Poisoned
@@ -144,6 +146,8 @@ class Scope:
         """An input as numbers to compute with: scaled pixels, standardised columns or one-hot."""
         if value.type.pending is None and value.type.dtype != "float32":
             message = f"`{value.name}` is text, and this layer needs numbers"
+            if not value.name:
+                message = "`act`, `dropout` and formulas need numbers, and this is text"
             raise error(
                 "bad-type", message, at, hint="put `embed`, `one_hot` or `counts` before it"
             )

@@ -13,6 +13,7 @@ from netc.api.starting_weights import draw
 from netc.backends.pytorch import write_model, write_train
 from netc.passes import inline, weights_of
 from tests.support import SPECS, Compiled, compile_document
+from tests.training.projects import Project, points
 
 HERE = Path(__file__).parent
 
@@ -127,3 +128,41 @@ def test_model_py_and_the_build_draw_from_one_distribution(op, init):
     from_build = draw(weights_of(inline(compiled.network.graph)), seed=0)["a.weight"]
     quantiles = [np.quantile(np.abs(w), [0.25, 0.5, 0.9, 0.99]) for w in (from_torch, from_build)]
     np.testing.assert_allclose(*quantiles, rtol=0.05)
+
+
+def test_a_masked_copy_leaves_the_layers_name_to_its_result():
+    source = write_model(compile_document(SPECS / "gnmt.yaml"))
+    assert "encoder_masked = fill_padding(encoder, source_lengths)" in source
+    assert "context = attend(" in source
+
+
+def test_a_named_formula_has_its_name_in_the_code():
+    layers = [{"expr": {"name": "doubled", "formula": "2 * x"}}, "tanh", {"expr": "tanh1 + 1"}]
+    source = network({}, layers).source
+    assert "doubled = 2 * x" in source
+    assert "return torch.tanh(doubled) + 1" in source
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        " - ".join(["tanh(x) * (x - 1) / (2 + sigmoid(x))"] * 5),
+        "-sum(" + " * ".join(["(1 + sigmoid(x) / 3)"] * 8) + ", keep=true)",
+        "1 / (" + " + ".join(["exp(-x ** 2)"] * 9) + ")",
+    ],
+)
+def test_a_long_formula_is_broken_into_lines_that_mean_the_same(formula):
+    compiled = network({}, [{"expr": formula}], shape=[3])
+    assert max(map(len, compiled.source.splitlines())) <= 100
+    compiled.assert_agree()
+
+
+def test_a_network_may_have_the_name_of_a_helper_of_train_py(tmp_path):
+    project = Project(tmp_path, points(loss="bce(out, 1)") | {"name": "bce"}).train()
+    assert project.history[-1]["train"]["loss"] < project.history[0]["train"]["loss"]
+
+
+def test_a_number_too_large_for_an_int64_stays_a_float():
+    compiled = network({}, [{"expr": "x * 1e20"}], shape=[3])
+    (x,) = compiled.sample()
+    compiled.assert_gives([x], x * 1e20)

@@ -229,6 +229,7 @@ def random_image_layers(chance, colours):
     parts = [
         *[[masked(own, mask)], [masked(colours, kernel=1)], [{"expr": "x * sigmoid(first)"}]] * 3,
         [{"row_lstm": {"size": 6, "colours": own, "mask": mask}}],
+        [masked(own, mask, dilation=2)],
         [{"diagonal_lstm": {"size": 6, "colours": own}}],
         [{"conv": {"filters": 6, "kernel": chance.choice([1, 1, 3]), "pad": "same"}}],
         [{"avgpool": {"kernel": 3, "stride": 1, "pad": 1}}],

@@ -36,7 +36,7 @@ def _without_aliases(steps: Sequence[Step], returned: str) -> tuple[list[Step], 
 
 def _reads_well_inside(inner: Step, outer: Step, merged: str) -> bool:
     """Parts of one layer share a line, and so does a layer with a light step that follows it."""
-    if inner.loops:
+    if inner.loops or inner.stays_named:
         return False
     if next(iter(inner.results.values())).name:
         return outer.light and len(outer.operands) < 3 and _length(merged) <= _LONGEST_SHARED_LINE
@@ -98,7 +98,7 @@ def _name_variables(
             one_of_several = len(step.results) > 1 or (result in outputs and len(outputs) > 1)
             if result not in last_use:
                 variables[result] = "_"
-            elif free and brief and not one_of_several:
+            elif free and brief and not (one_of_several or step.stays_named):
                 variables[result], holders[free[0]] = free[0], result
             else:
                 variables[result] = names.take(value.name or step.variable or step.layer)
@@ -127,7 +127,7 @@ def write_body(
     while steps[keep_first:] and len(steps[-1].results) == 1 and not steps[-1].loops:
         ((result, value),) = steps[-1].results.items()
         once = outputs.count(result) == VALUE.findall(returned).count(result) == 1
-        if not once or (len(outputs) > 1 and value.name):
+        if not once or steps[-1].stays_named or (len(outputs) > 1 and value.name):
             break
         note = comment(result) if len(outputs) == 1 else ""
         returned = fill(returned, {result: steps.pop().expression})

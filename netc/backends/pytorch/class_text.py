@@ -127,7 +127,8 @@ def _method(
     comment: Callable[[str], str] | None,
 ) -> list[str]:
     inputs = draft.graph.inputs
-    wanted = ["x" if value.name == "input" and len(inputs) == 1 else value.name for value in inputs]
+    named = [value.name for value in inputs if not value.type.lengths_of]
+    wanted = ["x" if [value.name] == named == ["input"] else value.name for value in inputs]
     variables = dict(zip(draft.inputs, map(names.take, wanted), strict=True))
     count = len(draft.outputs)
     returns = (

@@ -1,4 +1,4 @@
-"""The functions of train.py that give a batch's losses and metrics."""
+"""The body of a function of train.py that gives a batch's losses and metrics."""
 
 from netc.ir import Code, Graph, call, literal
 from netc.ir.network import Network, Objective
@@ -11,10 +11,10 @@ from .step_writer import StepWriter
 from .steps import Step
 
 
-def write_measure(name: str, network: Network, objective: Objective, helpers: Helpers) -> str:
+def measure_body(network: Network, objective: Objective, helpers: Helpers) -> str:
     training, scaling = training_graph(network, objective), scaling_nodes(network, objective)
     from_batch = {value: value.name for value in network.graph.inputs} | dict(objective.from_batch)
-    graph = Graph(name, tuple(from_batch), (*scaling, *objective.graph.nodes), ())
+    graph = Graph("measure", tuple(from_batch), (*scaling, *objective.graph.nodes), ())
     writer = StepWriter(graph, helpers, {}, lambda node: "model" if node in scaling else None)
     variables = {
         writer.stand_ins[value]: f"batch[{literal(key)}]" for value, key in from_batch.items()
@@ -32,7 +32,6 @@ def write_measure(name: str, network: Network, objective: Objective, helpers: He
     )
     names = Names([*defined_in(helpers.sources), "model", "batch", "kit", "x", "y", "z"])
     lines = [
-        f"def {name}(model: {network.name}, batch: kit.Batch) -> kit.Measures:",
         *docstring(1, "The losses and the metrics, each with one number for each example."),
         *write_body(
             1,

@@ -1,5 +1,7 @@
 """model.py."""
 
+from collections.abc import Sequence
+
 from netc.diagnostics import error
 from netc.ir import Graph, Node, Value
 from netc.ir.network import Entry, Network, Objective
@@ -15,10 +17,19 @@ TRAINING_METHOD = "training_outputs"
 _TRAIN_FILE_NAMES = ("kit", "data", "augment", "schedules", "partial", "Path", "main", "measure")
 
 
+def _attributes(network: Network) -> Names:
+    """Those of the network's class that a method of netc's own must not take."""
+    graphs = [network.graph, *(entry.graph for entry in network.entries)]
+    modules = (node.module.partition(".")[0] for graph in graphs for node in graph.nodes)
+    return Names([*modules, *(entry.name for entry in network.entries)])
+
+
 def entry_method(network: Network, entry: Entry) -> str:
     forward = network.graph.slice(network.graph.outputs)
     same = (entry.graph.inputs, entry.graph.outputs) == (forward.inputs, forward.outputs)
-    return "forward" if same else entry.name + "_scores" * bool(entry.decoding)
+    if same:
+        return "forward"
+    return _attributes(network).take(f"{entry.name}_scores") if entry.decoding else entry.name
 
 
 def scaling_nodes(network: Network, objective: Objective) -> list[Node]:
@@ -38,9 +49,7 @@ def training_graph(network: Network, objective: Objective) -> Graph:
 def training_methods(network: Network) -> dict[tuple[Value, ...], str]:
     """By their outputs. Each stage and step runs only the layers that it needs."""
     methods = {network.graph.outputs: "forward"}
-    names = Names(
-        [*(node.module for node in network.graph.nodes), *(e.name for e in network.entries)]
-    )
+    names = _attributes(network)
     for objective in network.objectives:
         if (outputs := training_graph(network, objective).outputs) not in methods:
             methods[outputs] = names.take(TRAINING_METHOD)
@@ -69,8 +78,9 @@ def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
     return methods
 
 
-def write_model(network: Network) -> str:
-    helpers, names = Helpers(), Names([network.name])
+def write_model(network: Network, reserved: Sequence[str] = ()) -> str:
+    """No block's class takes a `reserved` name."""
+    helpers, names = Helpers(), Names([network.name, *reserved])
     classes = ClassWriter(helpers, names)
     graphs = [network.graph, *(entry.graph for entry in network.entries)]
     classes.prepare(graphs)
@@ -86,10 +96,8 @@ def write_model(network: Network) -> str:
     if Names([*helper_names, *_TRAIN_FILE_NAMES]).take(network.name) != network.name:
         message = f"`{network.name}` cannot be the spec's `name`: the emitted code needs that name"
         raise error("bad-name", message)
-    if clash := set(helper_names) & {found.name for found in blocks}:
-        raise error(
-            "bad-name", f"rename the block `{clash.pop()}`: the emitted code needs that name"
-        )
+    if any(found.name in helper_names for found in blocks):  # some helpers came after the block
+        return write_model(network, helper_names)
     taken = [*helper_names, network.name, *(found.name for found in blocks)]
     texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, methods)]
     body = join_sections(

@@ -1,6 +1,7 @@
 """From a graph's nodes to steps."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -89,6 +90,8 @@ class StepWriter:
             steps.append(self._node(node, training if "__" in node.module else ""))
             if node.module in steps[-1].members:  # freezing a layer also stops its dropout
                 training = f"{attribute(node.module)}.training"
+        if _is_named_formula(nodes):
+            steps[-1] = replace(steps[-1], stays_named=True)
         steps = gather_repeats(steps, may_loop=nodes[-1].when is None)
         if nodes[-1].when is None:
             return steps
@@ -131,6 +134,13 @@ class StepWriter:
         return Step(
             node.layer, expression, results, writer.members, ties, light, variable=_variable(node)
         )
+
+
+def _is_named_formula(nodes: list[Node]) -> bool:
+    """An `expr` has no module, so only a variable can show the name that the spec gives it."""
+    layer, steps = nodes[0].layer, [n for n in nodes if not isinstance(n.op, FillPadding | Lengths)]
+    in_formula = bool(steps) and all("__" in node.module for node in steps)
+    return in_formula and not re.fullmatch(r"expr\d+", layer)
 
 
 def _variable(node: Node) -> str:

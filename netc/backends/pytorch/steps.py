@@ -26,6 +26,7 @@ class Step:
     light: bool = False  # it keeps its input's shape and does little work, as an activation
     condition: str | None = None
     skipped: bool = False
+    stays_named: bool = False  # its result gets a variable of the layer's name
     variable: str = ""  # for a result that has no name of its own
     otherwise: str | None = None  # what it gives in the uses of its class that skip it
 

@@ -64,6 +64,11 @@ def source_code(record: Record, folder: Path) -> Code:
     return call("data.Source", **options)
 
 
+def _same(own: Record | None, trained: Record | None) -> bool:
+    """Whether an entry's field is the network's, to which training may add."""
+    return own == trained or bool(own and trained and {**trained, **own} == trained)
+
+
 def samples_code(network: Network) -> Code | None:
     """The first entry that draws the network's image from inputs that training has."""
     for entry in network.entries:
@@ -71,7 +76,9 @@ def samples_code(network: Network) -> Code | None:
         noises = {
             name: record for name, record in entry.fields.items() if record["kind"] == "noise"
         }
-        own = [name for name in inputs if entry.fields.get(name) != network.fields.get(name)]
+        own = [
+            name for name in inputs if not _same(entry.fields.get(name), network.fields.get(name))
+        ]
         for index, value in enumerate(entry.graph.outputs):
             name = entry.predicts.get(value.name, "")
             is_image = network.fields.get(name, {}).get("kind") == "image"

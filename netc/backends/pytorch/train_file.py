@@ -7,8 +7,8 @@ from netc.ir import Code, call, literal
 from netc.ir.network import Network, Record, Stage
 
 from .helpers import Helpers
-from .measures import write_measure
-from .source import Names, join_sections, statement, torch_imports
+from .measures import measure_body
+from .source import Names, defined_in, join_sections, statement, torch_imports
 from .train_data import field_code, samples_code, source_code, vectors_code
 
 _HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
@@ -46,12 +46,13 @@ def write_train(network: Network, folder: Path) -> str:
     functions: dict[str, str] = {}  # stages with one loss share a function
     stages = []
     for stage in network.stages:
-        texts = (write_measure("measure", network, step.objective, helpers) for step in stage.steps)
+        texts = (measure_body(network, step.objective, helpers) for step in stage.steps)
         names = [
             functions.setdefault(t, f"measure{len(functions) + 1 if functions else ''}")
             for t in texts
         ]
         stages.append(_stage(stage, list(map(Code, names))))
+    model = Names(defined_in(helpers.sources)).take(network.name)
     inputs = [field_code(record) for record in network.fields.values()]
     extras = {"vectors": vectors_code(network, folder), "samples": samples_code(network)}
     constants = {key: Names([network.name]).take(key.upper()) for key in extras if extras[key]}
@@ -63,7 +64,7 @@ def write_train(network: Network, folder: Path) -> str:
     ]
     for key, name in constants.items():
         settings += statement(0, f"{name} = ", literal(extras[key]))
-    parts = f"HERE, {network.name}, INPUTS, DATA, STAGES, SEED"
+    parts = f"HERE, {model}, INPUTS, DATA, STAGES, SEED"
     parts += "".join(f", {key}={name}" for key, name in constants.items())
     main = [
         "def main() -> None:",
@@ -72,7 +73,10 @@ def write_train(network: Network, folder: Path) -> str:
     body = join_sections(
         ["\n".join(settings)],
         helpers.sources,
-        [text.replace("def measure(", f"def {name}(", 1) for text, name in functions.items()],
+        [
+            f"def {name}(model: {model}, batch: kit.Batch) -> kit.Measures:\n{text}"
+            for text, name in functions.items()
+        ],
         ["\n".join(statement(0, "STAGES = ", literal(stages))), "\n".join(main)],
         ['if __name__ == "__main__":\n    main()'],
     )
@@ -85,7 +89,7 @@ def write_train(network: Network, folder: Path) -> str:
         [
             "import kit",
             f"from kit import {', '.join(modules)}",
-            f"from model import {network.name}",
+            f"from model import {network.name}" + f" as {model}" * (model != network.name),
         ],
     ]
     header = _HEADER.format(name=network.name)

@@ -1,0 +1,3 @@
+inputs: {frames: {type: tensor, shape: [T, 4], ragged: true}}
+layers:
+  - groupnorm: 2
