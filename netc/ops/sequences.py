@@ -87,9 +87,8 @@ class Shift(Op, op="shift"):
         return call("shift", x)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        padded = graph.node(
-            "Pad", x, graph.ints([0, 1, 0, 0]), graph.ints(START_TOKEN), mode="constant"
-        )
+        first = graph.node("Expand", graph.ints(START_TOKEN), graph.sizes((x.text, 0), [1]))
+        padded = graph.node("Concat", first, x, axis=1)  # CUDA's Pad takes no integers
         return graph.node("Slice", padded, *(graph.ints([number]) for number in (0, -1, 1, 1)))
 
 

@@ -16,7 +16,7 @@ from .harness import normal, refusal
 
 def example(language):
     text = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    (block,) = re.findall(rf"```{language}\n(.*?)```", text, re.S)
+    block, *_ = re.findall(rf"```{language}\n(.*?)```", text, re.S)
     return block
 
 

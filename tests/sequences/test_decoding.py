@@ -1,12 +1,15 @@
 """The decoders in ONNX files, against searches over the PyTorch model."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
-from netc.ops.convolution import Conv
+from netc.ir import REGISTRY
 from netc_runtime.data.text import END, PAD, START, UNKNOWN
+from tests.support import ROOT
 
 from .rows import TEXT
 from .writers import (
@@ -14,6 +17,7 @@ from .writers import (
     NETWORKS,
     NOISE,
     SEARCHES,
+    WORDS,
     arrays_for,
     assert_decodes,
     assert_writes,
@@ -165,10 +169,16 @@ def test_what_does_not_change_is_outside_the_loop(tmp_path):
     assert len(kinds) <= 50
 
 
-def test_a_layer_without_a_step_makes_the_decoder_plain(monkeypatch, tmp_path):
-    monkeypatch.delattr(Conv, "step")
-    assert growing(loop_body(shared_writer("convolution"), "greedy", tmp_path)) == {"seen"}
-    assert_decodes("convolution", "beam", "cpu")
+def test_the_op_of_the_manual_decodes_with_its_step_and_without(monkeypatch, request, tmp_path):
+    manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[1], {"__name__": "manual"})
+    request.addfinalizer(lambda: REGISTRY.pop("running_sum"))
+    monkeypatch.setitem(NETWORKS, "summed", [*WORDS, "running_sum"])
+    assert_decodes("summed", "beam", "cpu")
+    assert not growing(loop_body(shared_writer("summed"), "greedy", tmp_path))
+    monkeypatch.delattr(REGISTRY["running_sum"], "step")
+    assert_decodes("summed", "beam", "cpu")
+    assert growing(loop_body(shared_writer("summed"), "greedy", tmp_path)) == {"seen"}
 
 
 def test_a_decoder_is_the_same_file_each_time(tmp_path):

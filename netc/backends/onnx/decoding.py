@@ -16,18 +16,19 @@ class Decoder:
     def __init__(self, flat: Graph, decoding: Decoding, names: Generation) -> None:
         self.flat, self.decoding, self.names = flat.slice(flat.outputs), decoding, names
         self.target = next(value for value in flat.inputs if value.name == decoding.target)
-        own = self.target.type.ragged.get(0, self.target)
-        self.given = [v for v in flat.inputs if v is not self.target and v.type.lengths_of != own]
+        generated = self.target.type.ragged.values()
+        self.given = [
+            v for v in flat.inputs if v is not self.target and v.type.lengths_of not in generated
+        ]
         self.graph = LoopWriter(reserved_names(flat))
         self.tensors: dict[Value, str] = {value: value.name for value in self.given}
         self.repeated = dependents(self.flat, self.target)
         inside = set(self.repeated)
         self.graph.write((node for node in self.flat.nodes if node not in inside), self.tensors)
         # An input that is never optional says how many examples there are.
-        needed = [v.name for v in self.given] or [
-            names.prompt if own != self.target else names.noise
-        ]
-        self.examples = self.graph.batch = onnx_places(self.graph, needed[0], 0)  # [N]
+        own = names.prompt if self.target.type.is_text else names.noise
+        required = self.given[0].name if self.given else own
+        self.examples = self.graph.batch = onnx_places(self.graph, required, 0)  # [N]
 
     def reshaped(self, tensor: str, *shape: int) -> str:
         return self.graph.node("Reshape", tensor, self.graph.ints(shape), allowzero=0)

@@ -69,10 +69,8 @@ class TextDecoder(Decoder):
         is_token = graph.node("Greater", prompt, graph.ints(PAD))
         real = graph.node("And", onnx_real(graph, prompt, lengths, 1), is_token)
         table = graph.node("Where", real, prompt, graph.ints(_FREE))
-        table = graph.node(
-            "Pad", table, graph.ints([0, 0, 0, 1]), graph.ints(_FREE), mode="constant"
-        )
-        table = self.for_each_row(table, 2)
+        beyond = self._column(graph.ints(_FREE))
+        table = graph.node("Concat", self.for_each_row(table, 2), beyond, axis=1)
         width = graph.counting("Gather", graph.shape_of(prompt), graph.ints(1), axis=0)
         place = graph.counting("Min", graph.position, width)
         return graph.node("Gather", unsqueezed(graph, table, 2), place, axis=1)
