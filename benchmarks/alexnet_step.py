@@ -29,9 +29,9 @@ def main(which: str, folder: str, device_name: str) -> None:
     def emitted() -> Callable[[], None]:
         learner = learning.Learner(hardware.place(train.AlexNet(), device), train.STAGES[0], device)
         learner.start_training()
-        learner.set_rate(0.01)
         pixels = torch.randint(256, (BATCH, 224, 224, 3), dtype=torch.uint8, device=device)
-        return lambda: learner.update([{"image": pixels, "label": labels}], BATCH, learning.Tally())
+        batch = {"image": pixels, "label": labels}
+        return lambda: learner.update(learner.updaters[0], [batch], 0.01)
 
     def by_hand() -> Callable[[], None]:
         model, images = AlexNet().to(device), torch.randn(BATCH, 3, 224, 224, device=device)

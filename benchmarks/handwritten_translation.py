@@ -1,9 +1,6 @@
-"""attention.yaml as someone would write it in PyTorch, with its decoders and its training loop."""
-
-import random
+"""attention.yaml as someone would write it in PyTorch, with its decoders."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
@@ -88,22 +85,3 @@ class Translator(nn.Module):
 
 def padded(rows: list[list[int]], device: str) -> Tensor:
     return rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(device)
-
-
-def train_epoch(pairs: list[tuple[list[int], list[int]]], device: str, batch: int = 64) -> None:
-    """Bucketed by length, with fused Adam and clipping."""
-    model = Translator().to(device)
-    optimizer = torch.optim.Adam(model.parameters(), 0.001, fused=True)
-    pairs, batches = random.sample(pairs, len(pairs)), []
-    for start in range(0, len(pairs), 50 * batch):
-        pool = sorted(pairs[start : start + 50 * batch], key=lambda p: (len(p[1]), len(p[0])))
-        batches += [pool[i : i + batch] for i in range(0, len(pool), batch)]
-    for rows in random.sample(batches, len(batches)):
-        source, target = (padded(list(side), device) for side in zip(*rows, strict=True))
-        logits = model(source, F.pad(target[:, :-1], (1, 0), value=START))
-        loss = F.cross_entropy(logits.flatten(0, 1), target.flatten(), ignore_index=PAD)
-        optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
-    loss.item()

@@ -3,18 +3,17 @@
 # `--set vectors=glove.6B.300d.txt` starts from word vectors; `--set train.freeze=embed` keeps them.
 netc: 1
 name: TextCnn
-params: {classes: 2, size: 300, filters: 100, forget: 0.2, vectors: null}
+params: {classes: 2, size: 300, filters: 100, vectors: null}
 
 inputs:
-  text: {type: text, tokens: word, vocab: 20000}
+  text: {type: text, tokens: word, lower: false, vocab: 20000}
   label: {type: class, classes: $classes}
 
 defaults:
   conv: {filters: $filters}
 
 layers:
-  - corrupt: {rate: $forget}  # words that become <unk>, so that no single one decides
-  - embed: {name: embed, size: $size, std: 0.1, vectors: $vectors, dropout: 0.5}
+  - embed: {name: embed, size: $size, std: 0.02, vectors: $vectors, dropout: 0.75}
   - conv: {name: three, from: embed, kernel: 3, pad: 2}
   - globalmaxpool: {name: best3}
   - conv: {name: four, from: embed, kernel: 4, pad: 3}
@@ -26,6 +25,7 @@ layers:
 
 train:
   optimizer: {type: adam, lr: 0.002}
-  schedule: one_cycle
+  schedule: {type: one_cycle, rise: 0.1}
   batch: 50
-  epochs: 6
+  epochs: 8
+  best: {max: top1}

@@ -51,6 +51,7 @@ class TensorType:
     folded: tuple[tuple[str, Dim], ...] = ()  # axes that `map` has moved into the batch
     batched: bool = True  # false for a constant
     levels: int | None = None  # of an image that is modelled as a class for each pixel and colour
+    shifted: bool = False  # of a text: a row's last token has moved into its padding
     lengths_of: Free | None = None  # it holds each row's length along this ragged axis
 
     def __str__(self) -> str:
@@ -111,7 +112,9 @@ class TensorType:
     def computed(self, **changes: Any) -> "TensorType":
         """The type of new numbers computed from these, which no longer mean what these did."""
         plain = {"probabilities": False, "labels": None, "classes": None, "pending": None}
-        return replace(self, **{"dtype": "float32", "levels": None, **plain, **changes})
+        return replace(
+            self, **{"dtype": "float32", "levels": None, "shifted": False, **plain, **changes}
+        )
 
     def resized(self, axis: int, size: Dim) -> "TensorType":
         shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])

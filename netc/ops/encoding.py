@@ -185,6 +185,9 @@ class Counts(Encoding, op="counts"):
     def infer(self, x: TensorType) -> TensorType:
         if x.classes is None or x.axes != ("T",):
             raise Invalid("bad-type", "`counts` reads an input of `type: text`")
+        if x.shifted:
+            hint = "`one_hot` and then `reduce: {axis: T, how: sum}` can"
+            raise Invalid("ragged", "`counts` cannot tell a shifted text from its padding", hint)
         return x.computed(shape=(x.classes,), axes=(CHANNELS,))
 
     def torch(self, code: TorchWriter, x: Operand) -> str:

@@ -212,6 +212,9 @@ class Shares(Pointwise, op="shares", hidden=True):
 
     training_only = True
 
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        return Ragged(0.0)
+
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(SHARES)
         return call("shares", x)

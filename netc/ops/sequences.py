@@ -80,7 +80,7 @@ class Shift(Op, op="shift"):
     def infer(self, x: TensorType) -> TensorType:
         if not x.is_text:
             raise Invalid("bad-type", "`shift` reads an input of `type: text`", "put it first")
-        return x
+        return replace(x, shifted=True)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(SHIFT)

@@ -6,6 +6,7 @@ import json
 
 from netc.ir import Free, Graph, Op, Value, Weight
 from netc.ir.graph import join
+from netc.ops._ragged import FillPadding, Lengths
 
 
 def weights_of(flat: Graph) -> dict[str, Weight]:
@@ -51,29 +52,29 @@ def function_hash(flat: Graph) -> str:
     """A hash of what the weights take part in computing at inference.
 
     Stored weights carry it, so it must never change for a spec that a release accepted. It leaves
-    out how weights start, dropout, the names of layers without weights, and options at their
-    defaults, so an op can gain an option.
+    out how weights start, dropout, the names of layers without weights, the masks that the
+    compiler adds, and options at their defaults, so an op can gain an option.
     """
 
     def digest(*parts: object) -> str:
         return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
     known: dict[Value, str] = {v: digest(v.name, v.type.shape, v.type.dtype) for v in flat.inputs}
-    for node in flat.nodes:
+    nodes = [node for node in flat.nodes if not isinstance(node.op, Lengths)]
+    read = set()
+    for node in nodes:
         assert isinstance(node.op, Op)
-        if node.op.inert:
+        if node.op.inert or isinstance(node.op, FillPadding):
             known[node.outputs[0]] = known[node.inputs[0]]
             continue
         unhashed = set(node.op.unhashed)
         options = node.op.model_dump(mode="json", exclude_defaults=True, exclude=unhashed)
         weights = {join(node.module, name): w.tied_to for name, w in node.weights.items()}
-        inputs = [(known[value], value.type.towers) for value in node.inputs]
+        inputs = [(known[v], v.type.towers) for v in node.inputs if not v.type.lengths_of]
+        read |= {found for found, _ in inputs}
         for port, value in enumerate(node.outputs):
             known[value] = digest(node.op.op, options, weights, inputs, port)
-    read = {
-        known[v] for node in flat.nodes for v in node.inputs if not getattr(node.op, "inert", 0)
-    }
-    ends = {known[value] for node in flat.nodes for value in node.outputs} - read
+    ends = {known[value] for node in nodes for value in node.outputs} - read
     return digest(sorted(ends))[:16]
 
 

@@ -58,8 +58,9 @@ def _choose(
 def _measured_outputs(model: Model) -> list[Output]:
     """Those that predict an input, and those that are one number for each example."""
     contract = model.contract
-    if not contract.required and not contract.generation:
-        message = f"{model.path} draws from noise alone, so no data has the answers to it"
+    only_classes = all(field.kind == "class" for field in contract.required)
+    if only_classes and contract.random and not contract.generation:
+        message = f"{model.path} draws from noise, so no data has the answers to it"
         raise Error("bad-model", message, "look at its samples with `netc run`")
     single = {found.name for found in model.session.native.get_outputs() if len(found.shape) == 1}
     outputs = [output for output in contract.outputs if output.predicts or output.name in single]

@@ -150,3 +150,19 @@ def test_the_hash_that_stored_weights_carry_never_changes():
         "regression": "b0167770f475ef3d",
         "xor": "5398133db2c728cb",
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    {
+        "text_cnn": "b37b46d46f099fd0",
+        "gnmt": "78395744dbbe5f5f",
+        "gpt": "9cba9dfe054ec5ee",
+        "frames": "2bb92dd4b79df2f2",
+        "dbn": "354faae6db9543b8",
+        "vae": "5818ae57e42f4196",
+        "pixelrnn": "cbef4d7f81748104",
+    }.items(),
+)
+def test_nor_does_that_of_a_sequence_or_generative_network(name, stored):
+    assert function_hash(inline(compile_document(SPECS / f"{name}.yaml").graph)) == stored

@@ -181,4 +181,4 @@ def test_an_entry_without_the_classes_finds_the_held_out_images(tmp_path):
 
 def test_noise_has_no_answers(tmp_path):
     model = Exported(tmp_path, GENERATOR).model
-    assert "noise alone" in refusal(netc.evaluate, model, tmp_path).message
+    assert "draws from noise" in refusal(netc.evaluate, model, tmp_path).message

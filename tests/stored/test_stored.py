@@ -3,13 +3,16 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import netc
+import netc_runtime
 from netc import kit
 from tests.training.projects import load_project
 
 STORED = Path(__file__).parent / "format1"
+SECOND = STORED.with_name("format2")
 
 
 def assert_knows_its_vegetables(model):
@@ -37,3 +40,29 @@ def test_a_checkpoint_resumes(tmp_path):
     history = kit.train(project, str(STORED / "rows.csv"), 21, resume=True, device="cpu")["history"]
     assert len(history) == 21
     assert history[-1]["train"]["loss"] < 0.01 < history[0]["train"]["loss"]
+
+
+def assert_translates(path):
+    predictions = netc_runtime.load(path, "cpu").predict(["빨간 고양이", "파란 개"])
+    assert predictions.texts() == ["a red cat", "the blue dog"]
+    assert predictions["target_score"] == pytest.approx([-0.060272, -0.032805], abs=1e-5)
+
+
+def assert_paints(path):
+    (fake,) = netc_runtime.load(path, "cpu").run({"z": np.ones((1, 2), np.float32)}).values()
+    assert fake.ravel() == pytest.approx([0.914585, 0.199559, 0.116943, 0.859896], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("translator", assert_translates), ("painter", assert_paints)]
+)
+def test_a_generating_model_runs_builds_and_resumes(tmp_path, name, check):
+    spec, checkpoint = SECOND / f"{name}.yaml", SECOND / f"{name}.safetensors"
+    check(SECOND / f"{name}.onnx")
+    check(netc.build(spec, tmp_path / "built", weights=checkpoint).models[0])
+    netc.build(spec, tmp_path)
+    (tmp_path / "runs/1").mkdir(parents=True)
+    shutil.copy(checkpoint, tmp_path / "runs/1/last.safetensors")
+    history = kit.train(load_project(tmp_path), epochs=41, resume=True, device="cpu")["history"]
+    assert len(history) == 41
+    assert history[-1]["train"]["loss"] == pytest.approx(history[-2]["train"]["loss"], rel=0.25)

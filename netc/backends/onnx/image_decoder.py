@@ -103,7 +103,7 @@ class ImageDecoder(Decoder):
 
     def write(self) -> list[str]:
         graph, image = self.graph, self.target.type
-        noise = self.reshaped(self.names.noise, 0, -1, image.channels)
+        noise = self.reshaped(choosing.below_one(graph, self.names.noise), 0, -1, image.channels)
         steps = self.decoding.incremental and self._can_step()
         levels, total = (self._pixel_by_pixel if steps else self._until_settled)(
             self._forced(), noise

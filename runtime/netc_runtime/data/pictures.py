@@ -41,7 +41,7 @@ class Picture(Field):
         return np.stack([self.decode(cell, table.base) for cell in self.cells(table)])
 
     def _open(self, cell: Any, base: Path) -> PIL.Image.Image:
-        if isinstance(cell, np.ndarray | list):
+        if isinstance(cell, np.ndarray | list | tuple):
             return images.open_image(self._bytes(cell))
         if isinstance(cell, PIL.Image.Image):
             return images.open_image(cell)
