@@ -38,6 +38,16 @@ from ._windows import (
     with_spatial,
 )
 
+SEQUENCE_CONV = '''
+class SequenceConv(nn.Conv1d):
+    """Over [N, T, C]. Taken as a channels-last image of one row, that needs no copying."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        geometry = (1, *self.stride), (0, *self.padding), (1, *self.dilation)
+        row, kernel = x.mT.unsqueeze(2), self.weight.unsqueeze(2)
+        return F.conv2d(row, kernel, self.bias, *geometry, self.groups).squeeze(2).mT
+'''
+
 
 class Convolution(Towered):
     main = "filters"
@@ -115,7 +125,14 @@ class Conv(Convolution, op="conv"):
         self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
     ) -> str:
         padding = unless(0, compact([min(w.before, w.after) for w in self._windows(x)]))
-        return self.torch_call(f"nn.Conv{x.rank - 1}d", inputs, outputs, groups, padding=padding)
+        name = f"nn.Conv{x.rank - 1}d"
+        if self._over_sequence(x):
+            code.require(SEQUENCE_CONV)
+            name = "SequenceConv"
+        return self.torch_call(name, inputs, outputs, groups, padding=padding)
+
+    def _over_sequence(self, x: TensorType) -> bool:
+        return (x.rank, x.channel_axis) == (2, 1) and isinstance(self.reads, str)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         module = self.torch_module(code, x.type, 1)
@@ -124,6 +141,8 @@ class Conv(Convolution, op="conv"):
             for w in self._windows(x.type)
         ]
         uneven = any(map(any, extra))
+        if self._over_sequence(x.type):
+            return f"{module}({torch_pad(Code(x), [*extra, (0, 0)]) if uneven else x})"
         return torch_channels_first(
             x, lambda y: f"{module}({torch_pad(y, extra) if uneven else y})"
         )

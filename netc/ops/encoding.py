@@ -44,7 +44,8 @@ class ScaleLevels(ScalePixels):
         self.levels = levels
 
     def forward(self, image: Tensor) -> Tensor:
-        return super().forward(image.long() * self.levels // 256 * 255 // (self.levels - 1))
+        level = (image * (self.levels / 256)).floor()
+        return super().forward((level * 255 / (self.levels - 1) + 1e-3).floor())
 '''
 
 STANDARDISE = '''

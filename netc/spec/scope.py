@@ -45,6 +45,7 @@ class Scope:
     unfinished: set[str] = field(default_factory=set)  # the layer being read, and maps around it
     lengths: dict[str, Value] = field(default_factory=dict)  # inputs, by their ragged axes' roots
     _prepared: dict[Value, Value] = field(default_factory=dict)
+    _filled: dict[tuple[Value, Op], Value] = field(default_factory=dict)
     _helpers: Counter[str] = field(default_factory=Counter)
     _owners: dict[str, Node] = field(default_factory=dict)
     _searched: int = 0  # how many of the nodes `_owners` covers
@@ -103,7 +104,9 @@ class Scope:
                 sizes += [size] * needs.lengths
                 if needs.fill is not None:
                     fill = FillPadding(axis=axis, fill=needs.fill)
-                    (inputs[index],) = self.apply(fill, [inputs[index]], replace(place, module=""))
+                    if (key := (inputs[index], fill)) not in self._filled:
+                        (self._filled[key],) = self.apply(fill, key[:1], replace(place, module=""))
+                    inputs[index] = self._filled[key]
         return [*inputs, *(self._lengths(size, place) for size in dict.fromkeys(sizes))]
 
     def read(self, name: str, at: Position) -> Value:
@@ -207,6 +210,8 @@ class Scope:
 
     def rewrite(self, start: int, **changes: Any) -> None:
         """Change the nodes from `start` on."""
+        if "when" in changes:  # a later layer must not read the mask of one that may be skipped
+            self._filled.clear()
         added = self.nodes[start:]
         del self.nodes[start:]
         for node in added:
