@@ -3,7 +3,7 @@
 # `--set vectors=glove.6B.300d.txt` starts from word vectors; `--set train.freeze=embed` keeps them.
 netc: 1
 name: TextCnn
-params: {classes: 2, size: 300, filters: 100, vectors: null}
+params: {classes: 2, size: 300, filters: 100, dropout: 0.75, vectors: null}
 
 inputs:
   text: {type: text, tokens: word, lower: false, vocab: 20000}
@@ -13,7 +13,7 @@ defaults:
   conv: {filters: $filters}
 
 layers:
-  - embed: {name: embed, size: $size, std: 0.02, vectors: $vectors, dropout: 0.75}
+  - embed: {name: embed, size: $size, std: 0.02, vectors: $vectors, dropout: $dropout}
   - conv: {name: three, from: embed, kernel: 3, pad: 2}
   - globalmaxpool: {name: best3}
   - conv: {name: four, from: embed, kernel: 4, pad: 3}
