@@ -66,7 +66,7 @@ def text_cnn_epoch(device: str, text: Rows, label: Tensor) -> None:
     _fit(nn.ModuleList([embed, convs, head]).to(device), batches, loss_of)
 
 
-def char_rnn_epoch(device: str, text: Rows, size: int = 256) -> None:
+def char_rnn_epoch(device: str, text: Rows, size: int = 320) -> None:
     embed, lstm, head = (
         nn.Embedding(100, 64),
         nn.LSTM(64, size, batch_first=True),
@@ -102,24 +102,17 @@ def vae_epoch(device: str, image: Tensor) -> None:
 
 def gan_epoch(device: str, real: Tensor) -> None:
     """As in the paper, each of the two updates draws its own noise."""
+    relu, leaky = nn.ReLU(), nn.LeakyReLU(0.2)
     generator = nn.Sequential(
-        *(
-            nn.Linear(64, 3136, bias=False),
-            nn.Unflatten(1, (64, 7, 7)),
-            nn.BatchNorm2d(64),
-            nn.ReLU(),
-        ),
-        *(nn.ConvTranspose2d(64, 32, 4, 2, 1, bias=False), nn.BatchNorm2d(32), nn.ReLU()),
+        *(nn.Linear(64, 256, bias=False), nn.BatchNorm1d(256), relu),
+        *(nn.Linear(256, 3136, bias=False), nn.Unflatten(1, (64, 7, 7)), nn.BatchNorm2d(64), relu),
+        *(nn.ConvTranspose2d(64, 32, 4, 2, 1, bias=False), nn.BatchNorm2d(32), relu),
         *(nn.ConvTranspose2d(32, 1, 4, 2, 1), nn.Tanh()),
     ).to(device, memory_format=torch.channels_last)
     critic = nn.Sequential(
-        *(
-            nn.Conv2d(1, 32, 4, 2, 1),
-            nn.LeakyReLU(0.2),
-            nn.Conv2d(32, 64, 4, 2, 1),
-            nn.LeakyReLU(0.2),
-        ),
-        *(nn.Flatten(), nn.Linear(3136, 128), nn.LeakyReLU(0.2), nn.Linear(128, 1)),
+        *(nn.Conv2d(1, 32, 4, 2, 1), leaky),
+        *(nn.Conv2d(32, 64, 4, 2, 1, bias=False), nn.BatchNorm2d(64), leaky, nn.Flatten()),
+        *(nn.Linear(3136, 128, bias=False), nn.BatchNorm1d(128), leaky, nn.Linear(128, 1)),
     ).to(device, memory_format=torch.channels_last)
     for_critic, for_generator = (
         torch.optim.Adam(net.parameters(), 1e-3, (0.5, 0.999), fused=True)

@@ -1,4 +1,5 @@
 # Captions for photographs (Vinyals and others, 2015): a pre-trained CNN's vector starts the decoder.
+# The output layer sees that vector again at every word, which helps when photographs are few.
 #   netc train specs/captioning.yaml --data captions.csv     # columns image and caption
 #   netc run build/captioning/model.onnx photo.jpg
 # The images lie in images/ beside the table. All the captions of one image stay in one split.
@@ -24,7 +25,10 @@ layers:
 
   - shift: {from: caption}
   - embed: {name: words, size: $size, std: 0.3, dropout: 0.3}
-  - lstm: {name: decoder, size: $size, state: [picture, picture], dropout: 0.3}
+  - lstm: {name: decoder, size: $size, state: picture}
+  - spread: {name: reminder, from: picture, over: decoder}
+  - concat: {from: [decoder, reminder]}
+  - dense: {name: combine, units: $size, act: relu, dropout: 0.3}
   - dense: {name: logits, units: $caption.vocab, predicts: caption}
 
 entries:
@@ -35,8 +39,8 @@ data:
 
 train:
   freeze: [backbone]
-  optimizer: {type: adam, lr: 0.004}
+  optimizer: {type: adam, lr: 0.003}
   schedule: {type: one_cycle, rise: 0.1}
   clip: 1
   batch: 32
-  epochs: 4
+  epochs: 5

@@ -4,7 +4,7 @@
 # `--set cell=gru` or `--set cell=rnn` gives the other recurrent layers.
 netc: 1
 name: CharRnn
-params: {cell: lstm, size: 256, layers: 1, vocab: 100}
+params: {cell: lstm, size: 320, layers: 1, vocab: 100}
 
 inputs:
   text: {type: text, tokens: char, lower: false, vocab: $vocab, window: 200}
@@ -21,11 +21,11 @@ entries:
   write: {generate: text, temperature: 0.8, max_length: 500}
 
 data:
-  split: {val: 0.02, test: 0.1}  # the end of the text
+  split: {val: 0.1}  # the end of the text
 
 train:
   optimizer: {type: adamw, lr: 0.01, weight_decay: 0.1}
   schedule: {type: one_cycle, rise: 0.1}
   clip: 1
   batch: 16
-  epochs: 6
+  epochs: 8

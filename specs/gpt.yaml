@@ -33,11 +33,11 @@ entries:
   write: {generate: text, temperature: 0.8, top_k: 40}
 
 data:
-  split: {val: 0.02, test: 0.1}  # the end of the text
+  split: {val: 0.1}  # the end of the text
 
 train:
   optimizer: {type: adamw, lr: 0.003, betas: [0.9, 0.99], weight_decay: 0.1}
   schedule: {type: one_cycle, rise: 0.1}
   clip: 1
   batch: 16
-  epochs: 5
+  epochs: 3

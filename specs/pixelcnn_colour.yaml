@@ -15,3 +15,4 @@ train:
   augment: [mirror]
   batch: 16
   clip: 1000
+  epochs: 10

@@ -19,4 +19,4 @@ layers:
 
 train:
   optimizer: {lr: 0.01}
-  epochs: 1
+  epochs: 2
