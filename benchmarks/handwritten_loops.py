@@ -111,8 +111,8 @@ def gan_epoch(device: str, real: Tensor) -> None:
     ).to(device, memory_format=torch.channels_last)
     critic = nn.Sequential(
         *(nn.Conv2d(1, 32, 4, 2, 1), leaky),
-        *(nn.Conv2d(32, 64, 4, 2, 1, bias=False), nn.BatchNorm2d(64), leaky, nn.Flatten()),
-        *(nn.Linear(3136, 128, bias=False), nn.BatchNorm1d(128), leaky, nn.Linear(128, 1)),
+        *(nn.Conv2d(32, 64, 4, 2, 1), leaky, nn.Flatten(), nn.Dropout(0.3)),
+        *(nn.Linear(3136, 128), leaky, nn.Linear(128, 1)),
     ).to(device, memory_format=torch.channels_last)
     for_critic, for_generator = (
         torch.optim.Adam(net.parameters(), 1e-3, (0.5, 0.999), fused=True)

@@ -13,8 +13,6 @@ inputs:
 
 modules:
   generator:
-    - dense: {units: 256, bias: false}
-    - batchnorm: {act: relu}
     - dense: {units: 2 * $width * 49, bias: false}
     - reshape: [-1, 7, 7]
     - batchnorm: {act: relu}
@@ -23,11 +21,8 @@ modules:
     - deconv: {filters: 1, kernel: 4, stride: 2, pad: 1, act: tanh}
   critic:
     - conv: {filters: $width, kernel: 4, stride: 2, pad: 1, act: {leaky_relu: 0.2}}
-    - conv: {filters: 2 * $width, kernel: 4, stride: 2, pad: 1, bias: false}
-    - batchnorm: {act: {leaky_relu: 0.2}}
+    - conv: {filters: 2 * $width, kernel: 4, stride: 2, pad: 1, act: {leaky_relu: 0.2}}
     - flatten
-    - dense: {units: 128, bias: false}
-    - batchnorm: {act: {leaky_relu: 0.2}}
     - dense: 1
 
 layers:
@@ -43,9 +38,9 @@ data:
 
 train:
   steps:
-    - {update: critic, loss: "bce(on_real, 1) + bce(on_fake, 0)", repeat: $k, optimizer: {lr: 4e-4}}
+    - {update: critic, loss: "bce(on_real, 1) + bce(on_fake, 0)", repeat: $k}
     - {update: generator, loss: "-bce(on_fake, 0) if $minimax else bce(on_fake, 1)"}
-  optimizer: {type: adam, lr: 0.0015, betas: [0.5, 0.999]}
+  optimizer: {type: adam, lr: 0.001, betas: [0.5, 0.999]}
   schedule: cosine
   batch: 64
   epochs: 6
