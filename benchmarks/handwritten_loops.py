@@ -104,15 +104,14 @@ def gan_epoch(device: str, real: Tensor) -> None:
     """As in the paper, each of the two updates draws its own noise."""
     relu, leaky = nn.ReLU(), nn.LeakyReLU(0.2)
     generator = nn.Sequential(
-        *(nn.Linear(64, 256, bias=False), nn.BatchNorm1d(256), relu),
-        *(nn.Linear(256, 3136, bias=False), nn.Unflatten(1, (64, 7, 7)), nn.BatchNorm2d(64), relu),
+        *(nn.Linear(64, 3136, bias=False), nn.Unflatten(1, (64, 7, 7)), nn.BatchNorm2d(64), relu),
         *(nn.ConvTranspose2d(64, 32, 4, 2, 1, bias=False), nn.BatchNorm2d(32), relu),
         *(nn.ConvTranspose2d(32, 1, 4, 2, 1), nn.Tanh()),
     ).to(device, memory_format=torch.channels_last)
     critic = nn.Sequential(
         *(nn.Conv2d(1, 32, 4, 2, 1), leaky),
-        *(nn.Conv2d(32, 64, 4, 2, 1), leaky, nn.Flatten(), nn.Dropout(0.3)),
-        *(nn.Linear(3136, 128), leaky, nn.Linear(128, 1)),
+        *(nn.Conv2d(32, 64, 4, 2, 1), leaky),
+        *(nn.Flatten(), nn.Linear(3136, 1)),
     ).to(device, memory_format=torch.channels_last)
     for_critic, for_generator = (
         torch.optim.Adam(net.parameters(), 1e-3, (0.5, 0.999), fused=True)
