@@ -20,7 +20,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest
 
 gpu: $(VENV)/.dev
-	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/python benchmarks/gpu.py $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
