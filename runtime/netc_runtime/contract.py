@@ -1,16 +1,18 @@
 """The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .data import Field, Holdout, Noise, Text
+from .data import Error, Field, Holdout, Noise, Text
 from .data.fields import without_noise
 from .data.provenance import KEY, dump_record, load_record
 
 SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly keeps on the CPU
+FORM_KEY = "netc.export"
 
 
 @dataclass(frozen=True)
@@ -111,3 +113,22 @@ def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> 
 def read_contract(metadata: dict[str, str], path: Path) -> Contract | None:
     """None for a model that netc did not write."""
     return load_record(metadata[KEY], path, _contract) if KEY in metadata else None
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a file was made for. That changes its speed and rounding, and not how it is called."""
+
+    target: str = "portable"
+    precision: str = "fp32"
+
+    def metadata(self) -> dict[str, str]:
+        return {} if self == Form() else {FORM_KEY: json.dumps(asdict(self))}
+
+
+def read_form(metadata: Mapping[str, str]) -> Form:
+    try:
+        record = json.loads(metadata.get(FORM_KEY, "{}"))
+        return Form(**{key: record[key] for key in Form.__dataclass_fields__ if key in record})
+    except (ValueError, TypeError) as error:
+        raise Error("bad-model", f"the model has damaged netc metadata: {error!r}") from None
