@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib.metadata
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -29,6 +30,17 @@ def dtype_of(argument: Any) -> np.dtype[Any]:
         message = f"the input `{argument.name}` is a {argument.type}, which netc cannot feed"
         raise Error("bad-model", message)
     return np.dtype(_DTYPES.get(name, name))
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None = None  # for one run on the CPU; by default one for each core
+    profile: str | os.PathLike[str] | None = None  # how the profiler's file name starts
+    folder: Path | None = None  # where a model that is given as bytes keeps its external weights
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+            raise Error("bad-input", f"`threads` must be 1 or more, not {self.threads!r}")
 
 
 @dataclass(frozen=True)
@@ -84,11 +96,15 @@ def first_line(error: Exception) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def _create(model: Path | bytes, providers: list[Any], folder: Path | None = None) -> Any:
+def _create(model: Path | bytes, providers: list[Any], settings: Settings) -> Any:
     options = ort.SessionOptions()
-    if folder:
+    options.intra_op_num_threads = settings.threads or 0
+    if settings.profile:
+        options.enable_profiling = True
+        options.profile_file_prefix = os.fspath(settings.profile)
+    if settings.folder:
         key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, str(folder))
+        options.add_session_config_entry(key, str(settings.folder))
     options.log_severity_level = 4  # failures come back as exceptions, and are reported once
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # Threads that spin between runs would take the cores from those that decode the next batch.
@@ -96,8 +112,8 @@ def _create(model: Path | bytes, providers: list[Any], folder: Path | None = Non
     return ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
 
 
-def _create_on_cuda(model: Path | bytes, folder: Path | None = None) -> Any:
-    native = _create(model, [(CUDA, CUDA_OPTIONS), CPU], folder)
+def _create_on_cuda(model: Path | bytes, settings: Settings) -> Any:
+    native = _create(model, [(CUDA, CUDA_OPTIONS), CPU], settings)
     # A provider that cannot start is only logged and left out, even with the fall-back turned off.
     if CUDA not in native.get_providers():
         raise RuntimeError("ONNX Runtime could not start it")
@@ -112,7 +128,7 @@ def _probe() -> None:
         '<ir_version: 10, opset_import: ["": 21]> probe (float[1,1,2,2] x) => (float[1,1,1,1] y)'
         " { y = Conv(x, x) }"
     )
-    native = _create_on_cuda(model.SerializeToString())
+    native = _create_on_cuda(model.SerializeToString(), Settings())
     Session(native, "cuda", "").run({"x": np.ones((1, 1, 2, 2), np.float32)})
 
 
@@ -134,9 +150,9 @@ def cuda_obstacle() -> str | None:
     return None
 
 
-def _load_on_cpu(model: Path | bytes, folder: Path | None) -> Any:
+def _load_on_cpu(model: Path | bytes, settings: Settings) -> Any:
     try:
-        return _create(model, [CPU], folder)
+        return _create(model, [CPU], settings)
     except Exception as error:
         name = model if isinstance(model, Path) else "the model"
         raise Error("bad-model", f"cannot load {name}: {first_line(error)}") from None
@@ -146,18 +162,20 @@ def _refusal(obstacle: str) -> Error:
     return Error("device", f"cannot run on CUDA: {obstacle}", "--device cpu runs on the CPU")
 
 
-def open_session(model: Path | bytes, device: str, folder: Path | None = None) -> Session:
-    """`folder` is where a model that is given as bytes keeps its external weights."""
+def open_session(
+    model: Path | bytes, device: str, folder: Path | None = None, **keywords: Any
+) -> Session:
+    settings = Settings(folder=folder, **keywords)
     if device not in ("auto", "cuda", "cpu"):
         raise Error("device", f"`{device}` is not a device", "choose auto, cuda or cpu")
     if obstacle := "as asked" if device == "cpu" else cuda_obstacle():
         if device == "cuda":
             raise _refusal(obstacle)
-        return Session(_load_on_cpu(model, folder), "cpu", obstacle)
+        return Session(_load_on_cpu(model, settings), "cpu", obstacle)
     try:
-        native = _create_on_cuda(model, folder)
+        native = _create_on_cuda(model, settings)
     except Exception as error:
-        native = _load_on_cpu(model, folder)  # if this fails too, the file is at fault
+        native = _load_on_cpu(model, settings)  # if this fails too, the file is at fault
         obstacle = f"the CUDA provider failed on this model ({first_line(error)})"
         if device == "cuda":
             raise _refusal(obstacle) from None

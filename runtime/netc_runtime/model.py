@@ -10,7 +10,7 @@ import numpy as np
 
 from .batching import batch_rows
 from .checking import Signature
-from .contract import Contract, read_contract
+from .contract import Contract, read_contract, read_form
 from .data import Arrays, Error, Examples, Field, Mask
 from .data.examples import Rows
 from .devices import first_line, open_session
@@ -21,17 +21,30 @@ from .values import as_table
 
 
 class Model:
-    def __init__(self, path: str | os.PathLike[str], device: str = "auto") -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        device: str = "auto",
+        *,
+        threads: int | None = None,
+        profile: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Open an ONNX file on `cuda`, on `cpu`, or with `auto` on a GPU if one works."""
         self.path = Path(path)
         if not self.path.is_file():
             inside = self.path / "model.onnx"
             hint = f"did you mean {inside}?" if inside.is_file() else "`netc build` writes one"
             raise Error("bad-model", f"{self.path} is not an ONNX file", hint)
-        self.session = open_session(self.path, device)
+        self.session = open_session(self.path, device, threads=threads, profile=profile)
         self.device = self.session.device
         self.device_reason = self.session.reason
         metadata = self.session.native.get_modelmeta().custom_metadata_map
         self._contract = read_contract(metadata, self.path)
+        self.form = read_form(metadata)
+
+    def end_profile(self) -> Path:
+        """Stop the profiler that `profile` started, and give the JSON file that it wrote."""
+        return Path(self.session.native.end_profiling())
 
     @cached_property
     def signature(self) -> Signature:
@@ -129,6 +142,4 @@ class Model:
             raise Error("run-failed", message) from None
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> Model:
-    """Open an ONNX file on `cuda`, on `cpu`, or with `auto` on a GPU if one works."""
-    return Model(path, device)
+load = Model
