@@ -59,7 +59,7 @@ def main() -> None:
     def ours() -> None:
         learner = learning.Learner(hardware.place(name["model"](), device), stage, device, noises)
         learner.train_epoch(
-            feed.training_batches(), len(feed.sizes()), lambda _: 0.2, lambda *_: None, ""
+            feed.training_batches(0), len(feed.sizes()), lambda _: 0.2, lambda *_: None, ""
         )
 
     times = alternate({"ours": ours, "theirs": lambda: by_hand(options.device, **rows)}, 2, 2)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +11,25 @@ from torch import Tensor
 from .data import Error, Image, Picture
 
 Batch = dict[str, Tensor]
-Apply = Callable[[Batch], Batch]
+
+
+@dataclass(frozen=True)
+class Chance:
+    """Draws numbers for all `count` rows of a batch, and gives those of the rows in `part`."""
+
+    random: np.random.Generator
+    count: int
+    part: slice
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.from_numpy(self.random.random((self.count, *shape), np.float32)[self.part])
+
+    def normal(self, *shape: int) -> Tensor:
+        drawn = self.random.standard_normal((self.count, *shape), np.float32)
+        return torch.from_numpy(drawn[self.part])
+
+
+Apply = Callable[[Batch, Chance], Batch]
 
 
 class Augmentation:
@@ -30,8 +49,8 @@ class Crop(Augmentation):
             hint = "give the image a `resize` larger than its shape, or write `crop: {pad: 4}`"
             raise Error("bad-option", "`crop` has no room to move in", hint)
 
-        def crop(batch: Batch) -> Batch:
-            places = torch.rand(len(batch[pictures[0].name]), 2)
+        def crop(batch: Batch, chance: Chance) -> Batch:
+            places = chance.uniform(2)
             cut = {}
             for field in pictures:
                 pixels, (height, width) = batch[field.name], field.size
@@ -56,8 +75,8 @@ class Mirror(Augmentation):
     """Left and right change places in half of the examples."""
 
     def prepare(self, pictures: Sequence[Picture], sample: Callable[[], Batch]) -> Apply:
-        def mirror(batch: Batch) -> Batch:
-            chosen = (torch.rand(len(batch[pictures[0].name])) < 0.5).nonzero().flatten()
+        def mirror(batch: Batch, chance: Chance) -> Batch:
+            chosen = (chance.uniform() < 0.5).nonzero().flatten()
             for field in pictures:
                 pixels = batch[field.name]
                 rows = chosen.to(pixels.device)
@@ -82,10 +101,10 @@ class PcaColour(Augmentation):
                 values, vectors = torch.linalg.eigh(colours.T.cov(correction=0))
                 shifts[field.name] = (255 * self.std * vectors * values).T.float()
 
-        def shift(batch: Batch) -> Batch:
+        def shift(batch: Batch, chance: Chance) -> Batch:
             for name, components in shifts.items():
                 pixels = batch[name]
-                drawn = torch.randn(len(pixels), 1, 1, 3) @ components
+                drawn = chance.normal(1, 1, 3) @ components
                 # Spread along a row first: broadcasting three values at a time is slow.
                 drawn = drawn.to(pixels.device).repeat(1, 1, pixels.shape[2], 1)
                 batch = batch | {name: pixels + drawn}

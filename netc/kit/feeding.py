@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from . import data
-from .augment import Crop
+from .augment import Chance, Crop
 from .hardware import image_memory
 from .progress import bar
 from .project import Batch, Stage
 
 Rows = NDArray[np.int64]
+Share = tuple[int, int]  # a rank, and how many there are
 _POOL = 50  # batches that are sorted together: more would leave less padding, and less chance
 
 
@@ -31,6 +32,7 @@ class Feed:
         start: data.Provenance,
         device: torch.device,
         resuming: bool,
+        cache: bool = True,
     ) -> None:
         # An id must go on meaning what the weights learned, whatever order the spec now lists.
         known = [field.inheriting(start.fields, overrule=True) for field in inputs]
@@ -42,7 +44,7 @@ class Feed:
             # Other classes than the weights knew are a new task; some of the same keep their ids.
             if not field.knows(train):
                 self.fields[index] = replace(declared, bind=field.bind).fit(train)
-        self.device = device
+        self.device, self.cache = device, cache
         self._examples: dict[tuple[str, bool], data.Examples] = {}
 
     def describe(self) -> str:
@@ -126,23 +128,24 @@ class StageFeed:
     def _finish(self, batch: Batch) -> Batch:
         return batch | {name: batch[name].long() for name in self._masks} | self._constants
 
-    def _bucketed(self, order: Rows, cuts: Rows) -> list[Rows]:
+    def _bucketed(self, order: Rows, cuts: Rows, random: np.random.Generator) -> list[Rows]:
         """Batches of like lengths, in a random order. The last, whose size is odd, stays last."""
         *pools, last = np.split(order, [*cuts[_POOL - 1 : -1 : _POOL], *cuts[-1:]])
         groups = np.split(np.concatenate([*map(self.train.by_length, pools), last]), cuts)
-        return [*(groups[index] for index in torch.randperm(len(cuts))), last]
+        return [*(groups[index] for index in random.permutation(len(cuts))), last]
 
-    def training_batches(self) -> Iterator[Batch]:
-        """One epoch, in an order that follows from PyTorch's seed."""
-        order = self.train.rows[torch.randperm(len(self.train)).numpy()]
-        self.train.dither_seed = torch.initial_seed()
-        cuts = np.cumsum(self.sizes())[:-1]
-        groups = self._bucketed(order, cuts) if self.train.ragged else np.split(order, cuts)
-        for _, arrays in self.train.batches(groups):
-            batch = self.feed.tensors(arrays)
+    def training_batches(self, seed: int, first: int = 0, share: Share = (0, 1)) -> Iterator[Batch]:
+        """One epoch from batch `first` on: of each batch, the rows of rank `share[0]`."""
+        random = np.random.default_rng(seed)
+        order, cuts = random.permutation(self.train.rows), np.cumsum(self.sizes())[:-1]
+        groups = self._bucketed(order, cuts, random) if self.train.ragged else np.split(order, cuts)
+        for number, rows in list(enumerate(groups))[first:]:
+            self.train.dither_seed = seed + number
+            batch = self.feed.tensors(next(self.train.batches([rows]))[1])
+            chance = Chance(np.random.default_rng([seed, number + 1]), len(rows), slice(None))
             for augment in self._augment:
-                batch = augment(batch)
-            yield self._finish(batch)
+                batch = augment(batch, chance)
+            yield self._finish({name: x[_part(len(rows), share)] for name, x in batch.items()})
 
     def fixed_batch(self, size: int) -> Batch:
         """The same rows each time, without augmentation."""
@@ -152,6 +155,15 @@ class StageFeed:
         examples.dither_seed = 0
         return self._finish(self.feed.tensors(next(examples.batches([examples.rows]))[1]))
 
-    def validation_batches(self) -> Iterator[Batch]:
-        for _, arrays in self.val.in_order(self.stage.batch) if self.val else ():
-            yield self._finish(self.feed.tensors(arrays))
+    def validation_batches(self, share: Share = (0, 1)) -> Iterator[Batch]:
+        """Each example goes to one rank. No batch is empty, so ranks may differ by one batch."""
+        for rows, arrays in self.val.in_order(self.stage.batch) if self.val else ():
+            if len(rows[part := _part(len(rows), share)]):
+                yield self._finish(self.feed.tensors({k: x[part] for k, x in arrays.items()}))
+
+
+def _part(size: int, share: Share) -> slice:
+    """The lower ranks take what does not divide evenly."""
+    rank, count = share
+    each, rest = divmod(size, count)
+    return slice(rank * each + min(rank, rest), (rank + 1) * each + min(rank + 1, rest))

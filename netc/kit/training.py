@@ -183,7 +183,8 @@ class Trainer:
             return stage.schedule.scale(epoch * updates + update, updates, stage.epochs, watched)
 
         with bar(title, updates) as advance:
-            figures = learner.train_epoch(feed.training_batches(), updates, rate, advance, title)
+            batches = feed.training_batches(torch.initial_seed())
+            figures = learner.train_epoch(batches, updates, rate, advance, title)
             # The loss comes before each update, so it cannot show what the last one did.
             for name, tensor in self.model.state_dict().items():
                 if not tensor.isfinite().all():

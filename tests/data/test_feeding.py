@@ -30,8 +30,7 @@ def feeding(lengths, batch, examples=None, seed=0):
 
 
 def epoch(feed, seed):
-    torch.manual_seed(seed)
-    return [batch["row"].long().ravel().tolist() for batch in feed.training_batches()]
+    return [batch["row"].long().ravel().tolist() for batch in feed.training_batches(seed)]
 
 
 @pytest.mark.parametrize(("count", "batch"), [(1, 4), (4, 4), (5, 4), (102, 2), (203, 2), (431, 4)])
