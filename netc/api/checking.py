@@ -15,6 +15,7 @@ from netc.passes import inline, multiply_adds, weights_of
 from netc.spec import Overrides, compile_spec, without_collection
 
 from .faults import Location, reporting
+from .tower_report import TowerReport, report_towers
 
 if TYPE_CHECKING:
     from .data_report import DataReport
@@ -40,6 +41,7 @@ class Summary:
     entries: list[str]
     data: "DataReport | None"
     remarks: tuple[Diagnostic, ...]
+    towers: TowerReport | None
 
 
 def _rows(graph: Graph) -> list[LayerRow]:
@@ -111,4 +113,5 @@ def check(spec: Location, *, data: Location | None = None, overrides: Overrides 
         [entry.name for entry in network.entries],
         report,
         network.remarks,
+        report_towers(network),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import netc
-from netc.backends.pytorch import write_model, write_train
+from netc.backends.pytorch import write_model, write_tower, write_train
 from netc.diagnostics import Diagnostic, error, note, quoted
 from netc.ir.network import Network
 from netc.passes import function_hash, inline
@@ -42,6 +42,8 @@ def _texts(network: Network, folder: Path) -> dict[str, str]:
     subwords = any(record.get("tokens") == "subword" for record in network.fields.values())
     requirements = _REQUIREMENTS + "sentencepiece>=0.2\n" * subwords
     texts |= {"train.py": write_train(network, folder), "requirements.txt": requirements}
+    if tower := write_tower(network):
+        texts["tower.py"] = tower
     homes = {"kit": Path(netc.__file__).with_name("kit"), "kit/data": Path(data.__file__).parent}
     for target, home in homes.items():
         for path in sorted(home.glob("*.py")):

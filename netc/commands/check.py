@@ -11,6 +11,7 @@ from .printing import plain, print_json, print_table, remark
 if TYPE_CHECKING:
     from netc.api.checking import LayerRow, Summary
     from netc.api.data_report import DataReport, SequenceFacts
+    from netc.api.tower_report import TowerReport
 
 _MOST_CLASSES = 30
 
@@ -44,6 +45,19 @@ def _print_layers(spec: Path, summary: "Summary") -> None:
         print_table([[*row[:4], row[5], row[7]] for row in rows], "<<<>><")
     else:
         print_table(rows, "<<<>>>><")
+
+
+def _print_towers(report: "TowerReport") -> None:
+    stage = f" in stage {report.stage}" if report.stage and report.stage > 1 else ""
+    print(f"\nwith --towers: bytes in float32, for a batch of {report.batch:,}{stage}")
+    memory = [[index, *vars(tower).values()] for index, tower in enumerate(report.memory)]
+    heads = ["tower", "weights", "gradients", "optimiser", "activations", "total"]
+    print_table([heads, *memory], "<>>>>>")
+    print()
+    rows: list[list[object]] = [[c.layer, c.forward, c.backward] for c in report.crossings]
+    forward = sum(crossing.forward for crossing in report.crossings)
+    backward = sum(crossing.backward for crossing in report.crossings)
+    print_table([["sent for", "forward", "backward"], *rows, ["total", forward, backward]], "<>>")
 
 
 def _print_sequences(name: str, splits: "dict[str, SequenceFacts]", vocabulary: int | None) -> None:
@@ -97,6 +111,8 @@ def command(
         results.append({"spec": spec, **(plain(summary) if as_json else {})})
         if not as_json:
             _print_layers(spec, summary)
+            if summary.towers:
+                _print_towers(summary.towers)
             if summary.data:
                 _print_data(summary.data)
         remark(*summary.remarks)

@@ -1,7 +1,18 @@
 """What train.py uses. netc copies this package into each build folder."""
 
 from .command import main
-from .project import Batch, Best, Measures, Project, Samples, Stage, Step, Vectors, full_precision
+from .project import (
+    Batch,
+    Best,
+    Measures,
+    Project,
+    Samples,
+    Stage,
+    Step,
+    Tower,
+    Vectors,
+    full_precision,
+)
 from .training import train
 
 __all__ = [
@@ -12,6 +23,7 @@ __all__ = [
     "Samples",
     "Stage",
     "Step",
+    "Tower",
     "Vectors",
     "full_precision",
     "main",

@@ -86,6 +86,14 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class Tower:
+    """What each process runs under --towers."""
+
+    network: Callable[[], nn.Module]
+    count: int
+
+
+@dataclass(frozen=True)
 class Project:
     folder: Path
     model: Callable[[], nn.Module]
@@ -95,3 +103,4 @@ class Project:
     seed: int = 0
     vectors: Sequence[Vectors] = ()
     samples: Samples | None = None
+    tower: Tower | None = None

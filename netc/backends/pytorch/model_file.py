@@ -1,6 +1,7 @@
 """model.py."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from netc.diagnostics import error
 from netc.ir import Graph, Node, Value
@@ -78,30 +79,41 @@ def _methods(network: Network, classes: ClassWriter) -> dict[str, Draft]:
     return methods
 
 
-def write_model(network: Network, reserved: Sequence[str] = ()) -> str:
-    """No block's class takes a `reserved` name."""
-    helpers, names = Helpers(), Names([network.name, *reserved])
+def write_classes(
+    name: str,
+    graphs: Sequence[Graph],
+    methods: Callable[[ClassWriter], dict[str, Draft]],
+    reserved: Sequence[str] = (),
+) -> tuple[str, list[str]]:
+    """A class with the layers of `graphs`, after all that it needs; and the helpers' names.
+
+    No block's class takes a `reserved` name.
+    """
+    helpers, names = Helpers(), Names([name, *reserved])
     classes = ClassWriter(helpers, names)
-    graphs = [network.graph, *(entry.graph for entry in network.entries)]
     classes.prepare(graphs)
     whole = [draft_of(graph, classes.step_writer(graph)) for graph in graphs]
     # Each entry repeats the steps that it shares with the network; the constructor needs them once.
     steps = {
         (step.layer, *step.members, *step.ties): step for draft in whole for step in draft.steps
     }
-    root = Class(network.name, list(steps.values()), whole[:1])
-    methods = _methods(network, classes)
+    root = Class(name, list(steps.values()), whole[:1])
+    drafts = methods(classes)
     blocks = [found for family in classes.classes.values() for found in family]
     helper_names = defined_in(helpers.sources)
+    if any(found.name in helper_names for found in blocks):  # some helpers came after the block
+        return write_classes(name, graphs, methods, [*reserved, *helper_names])
+    taken = [*reserved, *helper_names, name, *(found.name for found in blocks)]
+    texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, drafts)]
+    ordered = sorted(helpers.sources, key=lambda text: text.lstrip().startswith("def"))
+    return join_sections(ordered, texts), helper_names
+
+
+def write_model(network: Network) -> str:
+    graphs = [network.graph, *(entry.graph for entry in network.entries)]
+    body, helper_names = write_classes(network.name, graphs, partial(_methods, network))
     if Names([*helper_names, *_TRAIN_FILE_NAMES]).take(network.name) != network.name:
         message = f"`{network.name}` cannot be the spec's `name`: the emitted code needs that name"
         raise error("bad-name", message)
-    if any(found.name in helper_names for found in blocks):  # some helpers came after the block
-        return write_model(network, helper_names)
-    taken = [*helper_names, network.name, *(found.name for found in blocks)]
-    texts = [*(write_class(found, taken) for found in blocks), write_class(root, taken, methods)]
-    body = join_sections(
-        sorted(helpers.sources, key=lambda text: text.lstrip().startswith("def")), texts
-    )
     imports = "\n\n".join("\n".join(group) for group in torch_imports(body) if group)
     return f'"""{network.name}, written by netc from spec.yaml."""\n\n{imports}\n\n\n{body}'

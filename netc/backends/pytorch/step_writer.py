@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value, call
 from netc.ir.emit import split_lengths
+from netc.ops._exchange import Exchange
 from netc.ops._ragged import FillPadding, Lengths
 
 from .containers import gather_repeats
@@ -147,6 +148,8 @@ def _variable(node: Node) -> str:
     """What the compiler adds must leave the layer's name to the layer's result."""
     if isinstance(node.op, FillPadding):
         return f"{node.inputs[0].name or node.layer}_masked"
+    if isinstance(node.op, Exchange):
+        return f"{node.layer}_input"
     return f"{node.layer}_lengths" if isinstance(node.op, Lengths) else ""
 
 

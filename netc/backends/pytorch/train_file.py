@@ -5,10 +5,13 @@ from typing import Any
 
 from netc.ir import Code, call, literal
 from netc.ir.network import Network, Record, Stage
+from netc.passes import inline
+from netc.passes.towers import tower_count
 
 from .helpers import Helpers
 from .measures import measure_body
 from .source import Names, defined_in, join_sections, statement, torch_imports
+from .tower_file import tower_class
 from .train_data import field_code, samples_code, source_code, vectors_code
 
 _HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
@@ -66,6 +69,8 @@ def write_train(network: Network, folder: Path) -> str:
         settings += statement(0, f"{name} = ", literal(extras[key]))
     parts = f"HERE, {model}, INPUTS, DATA, STAGES, SEED"
     parts += "".join(f", {key}={name}" for key, name in constants.items())
+    towers, tower = tower_count(inline(network.graph)), tower_class(network)
+    parts += f", tower=kit.Tower({tower}, count={towers})" * (towers > 1)
     main = [
         "def main() -> None:",
         *statement(1, "", f"kit.main(kit.Project({parts}))"),
@@ -90,6 +95,7 @@ def write_train(network: Network, folder: Path) -> str:
             "import kit",
             f"from kit import {', '.join(modules)}",
             f"from model import {network.name}" + f" as {model}" * (model != network.name),
+            *[f"from tower import {tower}"] * (towers > 1),
         ],
     ]
     header = _HEADER.format(name=network.name)
