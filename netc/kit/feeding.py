@@ -125,6 +125,10 @@ class StageFeed:
             return [self.stage.batch] * (whole - 1) + [self.stage.batch + 1]
         return [self.stage.batch] * whole + [rest] * bool(rest)
 
+    def validation_sizes(self) -> list[int]:
+        whole, rest = divmod(len(self.val or ()), self.stage.batch)
+        return [self.stage.batch] * whole + [rest] * bool(rest)
+
     def _finish(self, batch: Batch) -> Batch:
         return batch | {name: batch[name].long() for name in self._masks} | self._constants
 

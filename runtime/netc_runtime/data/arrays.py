@@ -100,7 +100,7 @@ def _by_split(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, dict[str
     return splits
 
 
-def read_npz(path: Path) -> dict[str, Table]:
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with path.open("rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -109,8 +109,12 @@ def read_npz(path: Path) -> dict[str, Table]:
     except _DAMAGED as error:
         message = f"{path} is not a whole NPZ file of plain arrays: {error}"
         raise Error("bad-data", message) from None
+    return arrays
+
+
+def read_npz(path: Path) -> dict[str, Table]:
     tables = {}
-    for split, columns in _by_split(path, arrays).items():
+    for split, columns in _by_split(path, read_arrays(path)).items():
         lower = {name.lower(): array for name, array in columns.items()}
         plain = sorted(lower) in (["x"], ["x", "y"])
         tables[split] = _table(path, dict(sorted(lower.items())) if plain else columns, not plain)

@@ -48,8 +48,13 @@ def read_text(path: Path, encoding: str) -> str:
         ) from None
 
 
+def is_clutter(name: str) -> bool:
+    """Whether operating systems and editors leave such files behind."""
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
 def entries(folder: Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, by name, without what operating systems and editors leave there."""
+    """What a folder holds, by name, without the clutter."""
     with os.scandir(folder) as found:
-        kept = [e for e in found if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
+        kept = [entry for entry in found if not is_clutter(entry.name)]
     return sorted(kept, key=lambda entry: entry.name)
