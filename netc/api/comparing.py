@@ -21,6 +21,8 @@ from netc_runtime.data.text import END
 from netc_runtime.devices import open_session
 from netc_runtime.sampling import Sampling
 
+TOLERANCE = 1e-4  # of the largest value in the tensor
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -103,11 +105,11 @@ def layer_gaps(
     seen = list(_seen_by_modules(flat, calls))
     proto = onnx.load(path, load_external_data=False)
     present = {name for node in proto.graph.node for name in node.output}
-    wanted = sorted(present & {tensors[value] for value, *_ in seen})
+    wanted = sorted(present & {tensors.get(value, "") for value, *_ in seen})
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
     inner = open_session(proto.SerializeToString(), device, path.parent).run(inputs)
     for value, layer, decisive, expected in seen:
-        found = inner.get(tensors[value])
+        found = inner.get(tensors.get(value, ""))
         if expected is not None and found is not None and expected.shape == found.shape:
             rows = slice(1 if value.type.ragged else None)  # only the first row has no padding
             yield Gap(layer, difference(expected[rows], found[rows]), decisive)

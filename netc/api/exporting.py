@@ -1,20 +1,24 @@
 """`netc export`."""
 
 import importlib.util
+import sys
 import tempfile
 from pathlib import Path
 
 from netc.backends.pytorch import entry_method
-from netc.diagnostics import Error, error
+from netc.diagnostics import Error, error, note
 from netc.ir.network import Entry, Network
 from netc.passes import function_hash, inline
 from netc.spec import compile_spec
 from netc_runtime import data
+from netc_runtime.contract import Form
 
 from .faults import Location, reporting
 from .folder import SPEC, WEIGHTS, Folder, file_names
-from .onnx_files import find_entry, write_entry
+from .onnx_files import Draft, find_entry, write_entry
+from .sources import source_of
 from .starting_weights import match
+from .targets import checked_form, file_name, write_form
 from .verifying import compare, stored_provenance
 from .weight_files import read_weights
 
@@ -63,11 +67,28 @@ def _destination(output: Path, name: str) -> Path:
     return output
 
 
+def _mention_stale(folder: Path) -> None:
+    """Files for other targets stay, as they may be deployed, and some need data to be made."""
+    for path in sorted(folder.glob("*.*.onnx")):
+        if path.stat().st_mtime < (folder / WEIGHTS).stat().st_mtime:
+            print(note("weights", f"{path} is older than the weights"), file=sys.stderr)
+
+
 @reporting
-def export(
-    folder: Location, output: Location | None = None, *, entry: str | None = None
-) -> list[Path]:
-    """Write ONNX from a build folder's weights: every entry, or one with `entry` or `output`."""
+def export_forms(
+    folder: Location,
+    output: Location | None,
+    entry: str | None,
+    form: Form,
+    location: Location | None,
+    max_loss: float,
+) -> dict[Path, Form]:
+    """`export`, with what each file says of itself."""
+    if not max_loss >= 0:
+        raise error("bad-option", f"`max_loss` must be 0 or more, not {max_loss}")
+    if location and form.precision == "fp32":
+        hint = "add --precision int8 or fp16"
+        raise error("bad-option", "an export in fp32 reads no data", hint=hint)
     found = Folder.existing(Path(folder))
     spec, weights = found.path / SPEC, found.path / WEIGHTS
     network = compile_spec(spec)
@@ -79,15 +100,36 @@ def export(
     arrays = match(read_weights(weights), flat, str(weights), skip_new=False)
     _check_model_source(found, network, arrays, provenance)
     wanted = file_names(network)
-    if entry or output:
+    if entry or output or form != Form():
         chosen = find_entry(network, entry)
         name = next(name for name, candidate in wanted.items() if candidate is chosen)
         wanted = {name: chosen}
-        path = _destination(Path(output or found.path), name)
-        if path.resolve() != (found.path / name).resolve():
-            write_entry(network, chosen, arrays, provenance, path)
-            return [path]
+        path = _destination(Path(output or found.path), file_name(name, form))
+        if form != Form() or path.resolve() != (found.path / name).resolve():
+            has_data = location or network.data["location"] or network.data["rows"]
+            source = source_of(network.data, location) if has_data else None
+            draft = Draft.of(network, chosen, arrays, provenance, form)
+            return {path: write_form(draft, source, max_loss, path)}
     with found.updating() as staging:
         for name, chosen in wanted.items():
             write_entry(network, chosen, arrays, provenance, staging / name)
-    return [found.path / name for name in wanted]
+    _mention_stale(found.path)
+    return {found.path / name: form for name in wanted}
+
+
+def export(
+    folder: Location,
+    output: Location | None = None,
+    *,
+    entry: str | None = None,
+    target: str = "portable",
+    precision: str = "fp32",
+    data: Location | None = None,
+    max_loss: float = 1.0,
+) -> list[Path]:
+    """Write ONNX from a build folder's weights: every entry, or with any option only one.
+
+    Below fp32, it is calibrated and measured on `data`, and may lose `max_loss` points.
+    """
+    form = checked_form(target, precision)
+    return list(export_forms(folder, output, entry, form, data, max_loss))

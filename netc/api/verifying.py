@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from netc.backends.onnx import OnnxModel
 from netc.backends.pytorch import entry_method
 from netc.diagnostics import error
+from netc.ir import Graph
 from netc.ir.network import Entry, Network
+from netc.passes import inline
 from netc.spec import compile_spec
 from netc_runtime import Model, data
+from netc_runtime.contract import Form
 
-from .comparing import Gap, decoder_difference, difference, layer_gaps, random_inputs
+from .comparing import TOLERANCE, Gap, decoder_difference, difference, layer_gaps, random_inputs
 from .faults import Location, reporting, require
 from .folder import SPEC, WEIGHTS, Folder, file_names
-from .onnx_files import entry_model, find_entry
-
-TOLERANCE = 1e-4  # of the largest value in the tensor
+from .onnx_files import Draft, find_entry
+from .starting_weights import match
+from .weight_files import read_weights
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,15 @@ def _mismatch(path: Path, source: Path, where: str, found: float) -> Exception:
     )
 
 
+def _as_exported(
+    folder: Path, network: Network, entry: Entry, form: Form
+) -> tuple[Graph, OnnxModel]:
+    """The entry's plain graph, and the names that an export gives to its values."""
+    arrays = match(read_weights(folder / WEIGHTS), inline(network.graph), WEIGHTS, skip_new=False)
+    draft = Draft.of(network, entry, arrays, stored_provenance(folder), form)
+    return draft.plain.graph, draft.model(draft.specialised(draft.simplified()).graph)
+
+
 def compare(
     folder: Path, network: Network, path: Path, device: str, entry: Entry | None = None
 ) -> Verified:
@@ -50,7 +63,10 @@ def compare(
 
     model, source = Model(path, device), folder / "model.py"
     chosen = entry or find_entry(network, model.contract.name.partition(".")[2])
-    flat, written = entry_model(network, chosen, stored_provenance(folder))
+    if model.form.precision != "fp32":
+        message = f"{path} is in {model.form.precision}, so it cannot match PyTorch to rounding"
+        raise error("bad-option", message, hint="`netc eval` measures it")
+    flat, written = _as_exported(folder, network, chosen, model.form)
     if {found.name for found in written.proto.graph.input} != model.signature.arguments.keys():
         raise error("mismatch", f"{path} does not take the inputs that {source} takes")
     inputs, device = random_inputs(flat, model.contract), model.device

@@ -1,6 +1,6 @@
 """What a back end offers to an op that is writing its PyTorch or its ONNX form."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -154,6 +154,12 @@ class OnnxWriter(Protocol):
     def floats(self, values: Any, shape: tuple[int, ...] | None = None) -> str: ...
 
     def ints(self, values: Any) -> str: ...
+
+    def constant(self, array: Any) -> str:
+        """A NumPy array, in its own type."""
+
+    def choice(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        """The float32 result of one of two groups of nodes. Only the chosen group runs."""
 
     def counting(self, op_type: str, /, *inputs: str | Operand, **attributes: Any) -> str:
         """A node of arithmetic on sizes, lengths or positions, which may stay on the CPU."""

@@ -99,21 +99,21 @@ class Conv(Convolution, op="conv"):
         ({"filters": 2, "kernel": 3, "dilation": 2, "pad": "causal"}, ["T", 4]),
     )
 
-    def _windows(self, x: TensorType) -> list[Window]:
+    def windows(self, x: TensorType) -> list[Window]:
         return windows(x, self.kernel, self.stride, self.pad, self.dilation)
 
     def reach(self, index: int, value: TensorType, axis: int) -> Reach:
-        along = window_along(value, self._windows(value), axis)
+        along = window_along(value, self.windows(value), axis)
         return along.reach if value.rank == 2 or along.reach == "own" else "any"
 
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
-        return Ragged(0.0 if window_along(value, self._windows(value), axis).after else None)
+        return Ragged(0.0 if window_along(value, self.windows(value), axis).after else None)
 
     def infer(self, x: TensorType) -> TensorType:
-        return self.typed(with_spatial(x, [window.result for window in self._windows(x)]))
+        return self.typed(with_spatial(x, [window.result for window in self.windows(x)]))
 
     def remark(self, *inputs: TensorType) -> str:
-        dropped = describe_dropped(inputs[0], self._windows(inputs[0]))
+        dropped = describe_dropped(inputs[0], self.windows(inputs[0]))
         return "; ".join(filter(None, [super().remark(*inputs), dropped]))
 
     def weight_shape(
@@ -124,7 +124,7 @@ class Conv(Convolution, op="conv"):
     def constructor(
         self, code: TorchWriter, x: TensorType, inputs: int, outputs: int, groups: int
     ) -> str:
-        padding = unless(0, compact([min(w.before, w.after) for w in self._windows(x)]))
+        padding = unless(0, compact([min(w.before, w.after) for w in self.windows(x)]))
         name = f"nn.Conv{x.rank - 1}d"
         if self._over_sequence(x):
             code.require(SEQUENCE_CONV)
@@ -138,7 +138,7 @@ class Conv(Convolution, op="conv"):
         module = self.torch_module(code, x.type, 1)
         extra = [
             (w.before - w.after, 0) if w.before > w.after else (0, int(w.after - w.before))
-            for w in self._windows(x.type)
+            for w in self.windows(x.type)
         ]
         uneven = any(map(any, extra))
         if self._over_sequence(x.type):
@@ -148,11 +148,11 @@ class Conv(Convolution, op="conv"):
         )
 
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
-        geometry = onnx_geometry(self._windows(x.type))
+        geometry = onnx_geometry(self.windows(x.type))
         return graph.node("Conv", x, weight, bias, group=groups, **geometry)
 
     def step(self, graph: StepWriter, x: Operand) -> str:
-        window, *others = self._windows(x.type)
+        window, *others = self.windows(x.type)
         if others or window.reach == "own":
             return self.onnx(graph, x)
         axis = spatial_axes(x.type)[0] + 1

@@ -93,6 +93,10 @@ class ScalePixels(Encoding, op="scale", hidden=True):
     std: tuple[float, ...]
     levels: int = 256
 
+    @property
+    def only_shifts(self) -> bool:
+        return self.levels == 256 and set(self.std) == {1}
+
     def ends(self) -> tuple[tuple[float, ...], ...]:
         """What black and white become, in each channel or in all."""
         count = max(len(self.mean), len(self.std))
@@ -121,6 +125,8 @@ class ScalePixels(Encoding, op="scale", hidden=True):
             y = onnx_grey(graph, onnx_level(graph, y, self.levels), self.levels)
         if any(self.mean):
             y = graph.node("Sub", y, graph.floats(self.mean, shape))
+        if set(self.std) == {1}:
+            return y
         return graph.node("Mul", y, graph.floats([1 / std for std in self.std], shape))
 
 

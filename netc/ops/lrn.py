@@ -74,7 +74,8 @@ class Lrn(Op, op="lrn"):
     k: Annotated[Real, Field(gt=0)] = 1.0
     over: Literal["mean", "sum"] = "mean"
 
-    def _weight(self) -> float:
+    @property
+    def coefficient(self) -> float:
         return self.alpha / self.size if self.over == "mean" else self.alpha
 
     def infer(self, x: TensorType) -> TensorType:
@@ -86,24 +87,30 @@ class Lrn(Op, op="lrn"):
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         code.require(LOCAL_RESPONSE_NORM)
-        options = {"size": self.size, "alpha": self._weight(), "beta": self.beta, "k": self.k}
+        options = {"size": self.size, "alpha": self.coefficient, "beta": self.beta, "k": self.k}
         towers = unless(1, x.type.towers)
         module = code.module(call("LocalResponseNorm", x.type.channels, **options, towers=towers))
         return torch_channels_first(x, lambda y: f"{module}({y})")
 
+    def band(self, width: int, weight: float = 1) -> list[list[float]]:
+        """Row i says which of a tower's channels are summed for channel i."""
+        below, above = int(self.size) // 2, (int(self.size) - 1) // 2
+        return [[weight * (-below <= j - i <= above) for j in range(width)] for i in range(width)]
+
+    def onnx_squares(self, graph: OnnxWriter, x: str) -> tuple[str, float]:
+        """The squares, and what is left to multiply them by."""
+        return graph.node("Mul", x, x), self.coefficient
+
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         channels, towers, ones = int(x.type.channels), x.type.towers, [1] * (x.type.rank - 1)
-        width, below, above = channels // towers, int(self.size) // 2, (int(self.size) - 1) // 2
-        band = [
-            [self._weight() if -below <= j - i <= above else 0.0 for j in range(width)]
-            for i in range(width)
-        ]
+        width = channels // towers
 
         def normalise(y: str) -> str:
+            squares, weight = self.onnx_squares(graph, y)
             total = graph.node(
                 "Conv",
-                graph.node("Mul", y, y),
-                graph.floats(band * towers, (channels, width, *ones)),
+                squares,
+                graph.floats(self.band(width, weight) * towers, (channels, width, *ones)),
                 graph.floats([self.k] * channels),
                 group=towers,
                 kernel_shape=ones,

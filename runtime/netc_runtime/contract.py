@@ -121,6 +121,8 @@ class Form:
 
     target: str = "portable"
     precision: str = "fp32"
+    # Below fp32: how it measured beside fp32, and the layers that were kept in float32.
+    comparison: dict[str, Any] | None = None
 
     def metadata(self) -> dict[str, str]:
         return {} if self == Form() else {FORM_KEY: json.dumps(asdict(self))}

@@ -1,6 +1,6 @@
 """Measuring a model against data that has the answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .contract import Contract, Output
@@ -29,10 +29,10 @@ def _as_in_training(table: Table, fields: Sequence[Field], contract: Contract) -
     return bind(table, [*fields, *classes[:spare]])[0]
 
 
-def _choose(
-    model: Model, source: Source, fields: Sequence[Field], split: str | None
-) -> tuple[str, Table]:
-    """The rows to measure on: by default, ones that training did not see."""
+def find_tables(
+    model: Model, source: Source, fields: Sequence[Field], split: str | None = None
+) -> dict[str, Table]:
+    """The data's splits as training had them. Data that has none is `all`."""
     read = source.read(fields)
     tables = {name: _as_in_training(table, fields, model.contract) for name, table in read.items()}
     holdout = model.contract.holdout
@@ -49,10 +49,12 @@ def _choose(
                 "every row, trained on or not",
             )
         tables = {"all": tables["train"]}
-    split = split or next(name for name in ("test", "val", "all", "train") if name in tables)
-    if split not in tables:
-        raise Error("bad-data", f"the data has no `{split}` split", f"it has {listing(tables)}")
-    return split, tables[split]
+    return tables
+
+
+def held_out(tables: Mapping[str, Table]) -> str:
+    """The split to measure on: if there is one, one that training did not see."""
+    return next(name for name in ("test", "val", "all", "train") if name in tables)
 
 
 def _measured_outputs(model: Model) -> list[Output]:
@@ -82,18 +84,30 @@ def _measure(model: Model, examples: Examples, outputs: Sequence[Output]) -> dic
     return {tally.output.name: tally.scores() for tally in tallies}
 
 
-def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
+def measured_fields(model: Model) -> list[Field]:
+    """The inputs and the answers."""
     contract, outputs = model.contract, _measured_outputs(model)
     needed = {*(field.name for field in contract.required), *(o.predicts for o in outputs)}
     # In the spec's order, as training gave them: a file without headings relies on it.
-    fields = [field for field in contract.fields if field.name in needed]
-    split, table = _choose(model, source, fields, split)
-    fields = bind(table, fields, contract.fields)[1]
+    return [field for field in contract.fields if field.name in needed]
+
+
+def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
+    tables = find_tables(model, source, measured_fields(model), split)
+    split = split or held_out(tables)
+    if split not in tables:
+        raise Error("bad-data", f"the data has no `{split}` split", f"it has {listing(tables)}")
+    return evaluate_table(model, tables[split], split)
+
+
+def evaluate_table(model: Model, table: Table, split: str) -> Evaluation:
+    contract = model.contract
+    fields = bind(table, measured_fields(model), contract.fields)[1]
     examples = Examples(fields, table)
     examples.dither_seed = 0
     if generation := contract.generation:
         scores = {generation.target: measure_decoder(model, generation, examples, fields)}
     else:
-        scores = _measure(model, examples, outputs)
+        scores = _measure(model, examples, _measured_outputs(model))
     count = len(examples) - len(examples.unreadable)
     return Evaluation(split, count, scores, examples.unreadable, model.trained, model.device)

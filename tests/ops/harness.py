@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import netc
-from netc.api.onnx_files import entry_model
+from netc.api.onnx_files import Draft
 from netc.ir import REGISTRY
+from netc_runtime.contract import Form
 from netc_runtime.data import Provenance
 from tests.support import Compiled, compile_document
 
@@ -45,7 +46,8 @@ def refusal(inputs, *layers, **sections):
 
 def onnx_model(compiled):
     """The ONNX back end's result, before the weights join it."""
-    return entry_model(compiled.network, compiled.entry, Provenance("", ()))[1]
+    draft = Draft.of(compiled.network, compiled.entry, {}, Provenance("", ()), Form())
+    return draft.model(draft.plain.graph)
 
 
 def built_in_ops():

@@ -64,7 +64,7 @@ def _write_external(
 
 
 def save_model(model: OnnxModel, weights: Mapping[str, NDArray[Any]], path: Path) -> None:
-    arrays = {name: np.asarray(weights[name], "<f4", order="C") for name in model.weights}
+    arrays = {name: np.asarray(weights[name], order="C") for name in model.weights}
     outer = onnx.ModelProto()
     outer.CopyFrom(model.proto)
     data_path = None

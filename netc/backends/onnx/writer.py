@@ -1,6 +1,6 @@
 """The `OnnxWriter`: nodes, constants and loops, with no node written twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -106,6 +106,16 @@ class Writer:
     def counting(self, op_type: str, /, *inputs: str | Operand, **attributes: Any) -> str:
         return self._add(1, op_type, inputs, attributes, SHAPE_NODE_PREFIX)[0]
 
+    def choice(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        assert self.loop is None
+        protos, written, branches = self.protos, self._written, {}
+        for key, write in (("then_branch", then), ("else_branch", otherwise)):
+            self.protos, self._written = [], dict(written)
+            result = helper.make_tensor_value_info(write(), FLOAT, None)
+            branches[key] = helper.make_graph(self.protos, self.fresh(key), [], [result])
+        self.protos, self._written = protos, written
+        return self.node("If", condition, **branches)
+
     def weight(self, name: str) -> str:
         assert self.current is not None
         if name not in self.current.weights:
@@ -121,7 +131,8 @@ class Writer:
         return self.constants[key].name
 
     def floats(self, values: Any, shape: tuple[int, ...] | None = None) -> str:
-        array = np.array(values, np.float32)
+        half = self.current is not None and self.current.outputs[0].type.dtype == "float16"
+        array = np.array(values, np.float16 if half else np.float32)
         return self.constant(array if shape is None else array.reshape(shape))
 
     def ints(self, values: Any) -> str:
