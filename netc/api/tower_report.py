@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from netc.ir import Graph
 from netc.ir.network import Network, Record, Stage, Step
-from netc.passes import inline, reached_weights
+from netc.passes import free_minimums, inline, reached_weights
 from netc.passes.tower_costs import Crossing, activation_bytes, crossings, weight_bytes
 from netc.passes.towers import Splitter
 
@@ -24,9 +24,10 @@ class TowerMemory:
 
 @dataclass(frozen=True)
 class TowerReport:
-    """In float32, counting a free axis as 1."""
+    """In float32."""
 
     batch: int
+    free_axes: list[str]  # each counts as 1
     stage: int | None  # the one that needs most memory; None if nothing says how to train
     memory: list[TowerMemory]
     crossings: list[Crossing]  # for one batch; with `steps`, for one of each
@@ -82,10 +83,11 @@ def report_towers(network: Network) -> TowerReport | None:
         return None
     flat = inline(splitter.tower_graph(network.graph))
     sizes = [weight_bytes(flat, tower) for tower in range(splitter.count)]
+    free = sorted(free_minimums(flat))
     if not network.stages:
         forward = inline(splitter.tower_graph(network.graph.slice(network.graph.outputs)))
         memory = [_memory(sum(own.values()), 0, 0, activation_bytes(forward, 1)) for own in sizes]
-        return TowerReport(1, None, memory, _by_layer(crossings(forward, 1, (), ())))
+        return TowerReport(1, free, None, memory, _by_layer(crossings(forward, 1, (), ())))
     reports = []
     for number, stage in enumerate(network.stages, 1):
         batch, memory = stage.settings["batch"], []
@@ -96,5 +98,5 @@ def report_towers(network: Network) -> TowerReport | None:
             state = sum(work.copies * size for work, size in zip(works, gradients, strict=True))
             memory.append(_memory(sum(own.values()), max(gradients), state, activations))
         sent = _by_layer(crossing for work in works for crossing in work.crossings)
-        reports.append(TowerReport(batch, number, memory, sent))
+        reports.append(TowerReport(batch, free, number, memory, sent))
     return max(reports, key=lambda report: max(tower.total for tower in report.memory))

@@ -49,7 +49,8 @@ def _print_layers(spec: Path, summary: "Summary") -> None:
 
 def _print_towers(report: "TowerReport") -> None:
     stage = f" in stage {report.stage}" if report.stage and report.stage > 1 else ""
-    print(f"\nwith --towers: bytes in float32, for a batch of {report.batch:,}{stage}")
+    free = f", counting {' and '.join(report.free_axes)} as 1" if report.free_axes else ""
+    print(f"\nwith --towers: bytes in float32, for a batch of {report.batch:,}{stage}{free}")
     memory = [[index, *vars(tower).values()] for index, tower in enumerate(report.memory)]
     heads = ["tower", "weights", "gradients", "optimiser", "activations", "total"]
     print_table([heads, *memory], "<>>>>>")
