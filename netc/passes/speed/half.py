@@ -70,7 +70,8 @@ def _follows(program: Program, node: Node) -> bool:
 
 def lower(program: Program, ranges: Mapping[Value, Range], chosen: Collection[Node]) -> Program:
     halves: dict[Value, Value] = {}
-    born_half, nodes = set(), []
+    born_half: set[Value] = set()
+    nodes = []
 
     def twin(value: Value) -> Value:
         return halves.setdefault(value, Value("", replace(value.type, dtype="float16")))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound=Op)
 
 def recast(op: Any, kind: type[Kind], **options: Any) -> Kind:
     """The same options, as an op of a subclass."""
-    return kind.model_construct(**{**dict(op), **options})
+    return cast(Kind, kind.model_construct(**{**dict(op), **options}))
 
 
 def groups_of(node: Node) -> int:

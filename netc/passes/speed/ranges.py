@@ -30,10 +30,6 @@ class Grid:
     def highest(self) -> float:
         return (255 - self.zero) * self.scale
 
-    def rounded(self, numbers: Array) -> Array:
-        levels = np.clip(np.round(numbers / self.scale), -self.zero, 255 - self.zero)
-        return np.asarray(levels * self.scale)
-
 
 class Range:
     def __init__(self, channel_axis: int | None) -> None:

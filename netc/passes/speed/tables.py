@@ -48,7 +48,7 @@ def tabulate_embeddings(program: Program) -> Program:
             return None
         source, lengths = program.producers.get(conv.inputs[0]), None
         if source and isinstance(source.op, FillPadding) and source.op.fill == 0:
-            source, lengths = program.producers.get(source.inputs[0]), source.inputs[1:]
+            lengths, source = source.inputs[1:], program.producers.get(source.inputs[0])
         if not source or not isinstance(source.op, Embed):
             return None
         vectors, kernel = program.weight(source, "weight"), program.weight(conv, "weight")
