@@ -1,8 +1,10 @@
 """From a project's source to batches on the device."""
 
 import copy
+import itertools
+import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from . import data
-from .augment import Chance, Crop
+from .augment import Chance, Crop, dither
+from .caching import ImageCache
 from .hardware import image_memory
+from .loading import SMALL, Loader, Rows
 from .progress import bar
 from .project import Batch, Stage
 
-Rows = NDArray[np.int64]
 Share = tuple[int, int]  # a rank, and how many there are
 _POOL = 50  # batches that are sorted together: more would leave less padding, and less chance
 
@@ -45,7 +48,7 @@ class Feed:
             if not field.knows(train):
                 self.fields[index] = replace(declared, bind=field.bind).fit(train)
         self.device, self.cache = device, cache
-        self._examples: dict[tuple[str, bool], data.Examples] = {}
+        self._loaders: dict[tuple[str, bool], Loader] = {}
 
     def describe(self) -> str:
         """The size of each split: in rows, or for a corpus in windows."""
@@ -56,23 +59,45 @@ class Feed:
         return ", ".join(f"{size:,} {split}" for split, size in sizes.items())
 
     def examples(self, split: str, uncropped: bool = False) -> data.Examples:
-        if (split, uncropped) not in self._examples:
-            self._examples.pop((split, not uncropped), None)
+        return self.loader(split, uncropped).examples
+
+    def loader(self, split: str, uncropped: bool = False) -> Loader:
+        if (split, uncropped) not in self._loaders:
+            self._loaders.pop((split, not uncropped), None)
             fields = [
                 f.uncropped() if uncropped and isinstance(f, data.Picture) else f
                 for f in self.fields
             ]
             examples = data.Examples(fields, self.tables[split])
-            with bar(f"reading {split}", len(examples)) as advance:
-                examples.scan(image_memory(), advance)
+            self._decode(examples, split)
             if examples.unreadable:
                 print(f"warning: {data.unreadable_report(examples.unreadable)}", file=sys.stderr)
-            examples.dither_seed = 0
-            self._examples[split, uncropped] = examples
-        return self._examples[split, uncropped]
+            self._loaders[split, uncropped] = Loader(examples, self.device)
+        return self._loaders[split, uncropped]
 
-    def tensors(self, arrays: data.Arrays) -> Batch:
-        return {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+    def _decode(self, examples: data.Examples, split: str) -> None:
+        """Into the cache; failing that, into memory; failing that, just to find the unreadable."""
+        files = [
+            field
+            for field, cells in examples.undecoded.items()
+            if all(issubclass(kind, str | os.PathLike) for kind in set(map(type, cells)))
+        ]
+        reason = "the image cache is off"
+        try:
+            for field in files if self.cache else ():
+                cache = ImageCache(field, examples.table, split)
+                examples.read_from(field, cache, cache.faults)
+        except OSError as error:
+            reason = (
+                f"the image cache in {data.cache_folder()} cannot be used "
+                f"({error.strerror or error}; XDG_CACHE_HOME moves it)"
+            )
+        room = SMALL if files else image_memory()
+        if files and examples.decoded_bytes > room:
+            print(f"note: {reason}, so `{split}` streams from its files", file=sys.stderr)
+        if examples.undecoded:
+            with bar(f"reading {split}", len(examples)) as advance:
+                examples.scan(room, advance)
 
 
 class StageFeed:
@@ -80,15 +105,19 @@ class StageFeed:
 
     def __init__(self, feed: Feed, stage: Stage, seed: int = 0) -> None:
         self.feed, self.stage = feed, stage
-        self.train = feed.examples("train", any(isinstance(a, Crop) for a in stage.augment))
+        self._loader = feed.loader("train", any(isinstance(a, Crop) for a in stage.augment))
+        self.train = self._loader.examples
         if stage.examples:  # the same rows in each stage and epoch
             self.train = copy.copy(self.train)
             self.train.rows = np.sort(
                 np.random.RandomState(seed % 2**32).permutation(self.train.rows)[: stage.examples]
             )
         self.val = feed.examples("val") if "val" in feed.tables else None
-        pictures = [field for field in feed.fields if isinstance(field, data.Picture)]
+        self._pictures = pictures = [
+            field for field in feed.fields if isinstance(field, data.Picture)
+        ]
         self._masks = [field.name for field in pictures if isinstance(field, data.Mask)]
+        self._dithered = [f.name for f in pictures if isinstance(f, data.Image) and f.dither]
         self._augment = [
             augmentation.prepare(pictures, self._sample) for augmentation in stage.augment
         ]
@@ -99,15 +128,20 @@ class StageFeed:
 
     def _sample(self) -> Batch:
         rows = self.train.rows[:: len(self.train) // 512 + 1]
-        return self.feed.tensors(next(self.train.batches([rows]))[1])
+        return next(self._loader.batches([rows]))
+
+    def _ids(self, name: str) -> Iterable[NDArray[Any]]:
+        if name in self.train.arrays:  # no image has to be read
+            return [self.train.arrays[name][self.train.rows]]
+        return (arrays[name] for _, arrays in self.train.in_order(256))
 
     def _class_weights(self, name: str, wanted: Any) -> Tensor:
         field = next(field for field in self.feed.fields if field.name == name)
         assert isinstance(field, data.Class | data.Mask) and field.count
         if wanted == "balanced":
             counts = np.zeros(field.count)
-            for _, arrays in self.train.in_order(256):
-                counts += np.bincount(arrays[name].ravel(), minlength=field.count)
+            for ids in self._ids(name):
+                counts += np.bincount(ids.ravel(), minlength=field.count)
             wanted = counts.sum() / (np.count_nonzero(counts) * counts.clip(min=1))
         elif isinstance(wanted, Mapping):
             labels = list(field.labels or map(str, range(field.count)))
@@ -141,29 +175,56 @@ class StageFeed:
     def training_batches(self, seed: int, first: int = 0, share: Share = (0, 1)) -> Iterator[Batch]:
         """One epoch from batch `first` on: of each batch, the rows of rank `share[0]`."""
         random = np.random.default_rng(seed)
-        order, cuts = random.permutation(self.train.rows), np.cumsum(self.sizes())[:-1]
+        order, cuts = random.permutation(self.train.rows), _cuts(self.sizes())
         groups = self._bucketed(order, cuts, random) if self.train.ragged else np.split(order, cuts)
-        for number, rows in list(enumerate(groups))[first:]:
-            self.train.dither_seed = seed + number
-            batch = self.feed.tensors(next(self.train.batches([rows]))[1])
-            chance = Chance(np.random.default_rng([seed, number + 1]), len(rows), slice(None))
+        randoms = (
+            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
+            for number in itertools.count(first)
+        )
+        for batch, chance in self._parts(self._loader, groups[first:], share, randoms):
             for augment in self._augment:
                 batch = augment(batch, chance)
-            yield self._finish({name: x[_part(len(rows), share)] for name, x in batch.items()})
+            yield self._finish(batch)
+
+    def validation_batches(self, share: Share = (0, 1)) -> Iterator[Batch]:
+        """Each example goes to one rank. A rank's empty parts are left out."""
+        if self.val:
+            groups = np.split(self.val.by_length(self.val.rows), _cuts(self.validation_sizes()))
+            groups = [rows for rows in groups if len(rows) > share[0]]
+            randoms = itertools.repeat(np.random.default_rng(0))
+            for batch, _ in self._parts(self.feed.loader("val"), groups, share, randoms):
+                yield self._finish(batch)
 
     def fixed_batch(self, size: int) -> Batch:
         """The same rows each time, without augmentation."""
-        known = self.val or self.train
+        known, loader = (
+            (self.val, self.feed.loader("val")) if self.val else (self.train, self._loader)
+        )
         rows = np.resize(known.rows[:: max(len(known) // size, 1)], size)
-        examples = data.Examples(self.feed.fields, known.table.select(rows))
-        examples.dither_seed = 0
-        return self._finish(self.feed.tensors(next(examples.batches([examples.rows]))[1]))
+        ((batch, _),) = self._parts(loader, [rows], (0, 1), [np.random.default_rng(0)])
+        for field in self._pictures:  # training images may be larger, to be cropped at random
+            for axis, length in enumerate(field.size, 1):
+                spare = batch[field.name].shape[axis] - length
+                batch[field.name] = batch[field.name].narrow(axis, round(spare / 2), length)
+        return self._finish({name: tensor.contiguous() for name, tensor in batch.items()})
 
-    def validation_batches(self, share: Share = (0, 1)) -> Iterator[Batch]:
-        """Each example goes to one rank. No batch is empty, so ranks may differ by one batch."""
-        for rows, arrays in self.val.in_order(self.stage.batch) if self.val else ():
-            if len(rows[part := _part(len(rows), share)]):
-                yield self._finish(self.feed.tensors({k: x[part] for k, x in arrays.items()}))
+    def _parts(
+        self,
+        loader: Loader,
+        groups: Sequence[Rows],
+        share: Share,
+        randoms: Iterable[np.random.Generator],
+    ) -> Iterator[tuple[Batch, Chance]]:
+        """A rank's part of each group, dithered, with the chance that is left to augment it."""
+        parts = [_part(len(rows), share) for rows in groups]
+        batches = loader.batches([rows[part] for rows, part in zip(groups, parts, strict=True)])
+        for batch, rows, part, random in zip(batches, groups, parts, randoms, strict=False):
+            chance = Chance(random, len(rows), part, self.feed.device)
+            yield dither(batch, self._dithered, chance), chance
+
+
+def _cuts(sizes: Sequence[int]) -> Rows:
+    return np.cumsum(sizes)[:-1]
 
 
 def _part(size: int, share: Share) -> slice:

@@ -7,7 +7,7 @@ SentencePiece for subwords.
 from .errors import Error, listing
 from .examples import Arrays, Examples, unreadable_report
 from .fields import Class, Field, Noise, Tensor
-from .files import replacing, write_text
+from .files import cache_folder, replacing, write_text
 from .grids import grid, write_png
 from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
@@ -15,9 +15,11 @@ from .sequences import Frames, Sequential, Text
 from .sources import Source
 from .splits import Holdout, find_splits, read_splits
 from .table import Table
+from .threads import DECODERS, ahead
 from .vectors import read_vectors
 
 __all__ = [
+    "DECODERS",
     "Arrays",
     "Class",
     "Error",
@@ -35,6 +37,8 @@ __all__ = [
     "Table",
     "Tensor",
     "Text",
+    "ahead",
+    "cache_folder",
     "code_hash",
     "field_from_json",
     "find_splits",

@@ -2,7 +2,6 @@
 
 import hashlib
 import http.client
-import os
 import shutil
 import sys
 import tarfile
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import Error
+from .files import cache_folder
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _download(address: str, path: Path, checksum: str) -> None:
 def fetch(name: str) -> Path:
     """The folder that holds a named data set. It appears only once all of it is there."""
     dataset = DATASETS[name]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "netc" / "data"
+    cache = cache_folder() / "data"
     folder = cache / name
     if not folder.is_dir():
         cache.mkdir(parents=True, exist_ok=True)

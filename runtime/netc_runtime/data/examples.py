@@ -1,8 +1,8 @@
 """A table's rows as arrays, with images decoded on several threads."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ from .fields import Field, without_noise
 from .pictures import Image, Picture
 from .sequences import RaggedRows, Sequential, Text
 from .table import Table
+from .threads import DECODERS, ahead
 
 Arrays = dict[str, NDArray[Any]]
 Rows = NDArray[np.int64]
+Reader = Callable[[Rows], NDArray[np.uint8]]
+_READERS = 4  # batches that are on their way from the disk
 
 
 class Examples:
@@ -25,7 +28,8 @@ class Examples:
         self.unreadable: list[str] = []
         self.arrays: Arrays = {}
         self.ragged: dict[str, RaggedRows] = {}
-        self._undecoded: dict[Picture, Any] = {}
+        self.undecoded: dict[Picture, Any] = {}  # the cells of fields that are decoded when read
+        self._stored: dict[str, Reader] = {}
         self.dither_seed: int | None = None  # without one, no image is dithered
         self._dithered = [f.name for f in fields if isinstance(f, Image) and f.dither]
         for field in without_noise(fields):
@@ -40,7 +44,7 @@ class Examples:
             if isinstance(field, Image) and (ready := field.ready(cells)) is not None:
                 self.arrays[field.name] = ready
             else:
-                self._undecoded[field] = cells
+                self.undecoded[field] = cells
         for field in fields:
             if isinstance(field, Text) and field.aligned in self.ragged:
                 self._check_aligned(field, field.aligned)
@@ -61,9 +65,9 @@ class Examples:
         return len(self.rows)
 
     @property
-    def decoded(self) -> bool:
-        """Whether `arrays` holds every field, so that no file is read again."""
-        return not self._undecoded
+    def decoded_bytes(self) -> int:
+        """What the pixels of `undecoded` would take."""
+        return sum(int(np.prod(field.shape)) for field in self.undecoded) * len(self.table)
 
     def batches(self, groups: Sequence[Rows], skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
         """Each group of rows as arrays. With `skip`, a bad image goes to `unreadable`."""
@@ -79,23 +83,31 @@ class Examples:
             yield rows, arrays
 
     def _batches(self, groups: Sequence[Rows], skip: bool) -> Iterator[tuple[Rows, Arrays]]:
-        if self.decoded:
-            yield from ((rows, self._take(rows)) for rows in groups)
-            return
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-            ahead = pool.map(self._decode, groups[0]) if len(groups) else iter(())
-            for index, rows in enumerate(groups):
-                results = list(ahead)
-                if index + 1 < len(groups):  # decoded while the caller works on this batch
-                    ahead = pool.map(self._decode, groups[index + 1])
-                faults = [result for result in results if isinstance(result, Error)]
+        if self.undecoded:
+            yield from self._decoded(groups, skip)
+        elif self._stored:
+            yield from zip(groups, ahead(self._take, groups, _READERS, _READERS), strict=True)
+        else:
+            yield from zip(groups, map(self._take, groups), strict=True)
+
+    def _decoded(self, groups: Sequence[Rows], skip: bool) -> Iterator[tuple[Rows, Arrays]]:
+        def batch(rows: Rows) -> tuple[Rows, Arrays, list[Error]]:
+            results = list(pool.map(self._decode, rows))
+            faults = [result for result in results if isinstance(result, Error)]
+            good = [result for result in results if not isinstance(result, Error)]
+            rows = rows[[not isinstance(result, Error) for result in results]]
+            if not good:
+                return rows, {}, faults
+            pictures = {name: np.stack([row[name] for row in good]) for name in good[0]}
+            return rows, self._take(rows) | pictures, faults
+
+        with ThreadPoolExecutor(DECODERS) as pool, closing(ahead(batch, groups, 2, 2)) as batches:
+            for rows, arrays, faults in batches:
                 if fatal := [f for f in faults if not skip or f.code != "bad-image"]:
                     raise fatal[0]
                 self.unreadable += [fault.message for fault in faults]
-                if good := [result for result in results if not isinstance(result, Error)]:
-                    rows = rows[[not isinstance(result, Error) for result in results]]
-                    pictures = {name: np.stack([row[name] for row in good]) for name in good[0]}
-                    yield rows, self._take(rows) | pictures
+                if len(rows):
+                    yield rows, arrays
 
     def in_order(self, size: int, skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
         """Every row once: in the table's order, or if they are ragged, by length."""
@@ -104,39 +116,47 @@ class Examples:
 
     def scan(self, keep_bytes: int, advance: Callable[[int], object] = int) -> None:
         """Decode every image once, and drop the unreadable. The pixels are kept if they fit."""
-        if self.decoded:
+        if not self.undecoded:
             return
-        needed = sum(int(np.prod(field.shape)) for field in self._undecoded) * len(self.table)
         kept: Arrays = {}
         readable = []
         for rows, arrays in self.in_order(256, skip=True):
             readable.append(rows)
             advance(len(rows))
-            for field in self._undecoded if needed <= keep_bytes else ():
+            for field in self.undecoded if self.decoded_bytes <= keep_bytes else ():
                 array = arrays[field.name]
                 if field.name not in kept:
                     kept[field.name] = np.zeros((len(self.table), *array.shape[1:]), array.dtype)
                 kept[field.name][rows] = array
-        if not readable:
-            message = (
-                f"no image of {self.table.origin} can be read. The first: {self.unreadable[0]}"
-            )
-            raise Error("bad-image", message)
-        self.rows = np.sort(np.concatenate(readable))
+        self._keep(np.sort(np.concatenate([self.rows[:0], *readable])))
         if kept:
             self.arrays |= kept
-            self._undecoded = {}
+            self.undecoded = {}
+
+    def read_from(self, field: Picture, pixels: Reader, faults: Mapping[int, str]) -> None:
+        """Take a field from where it lies decoded, and drop the rows that are not there."""
+        del self.undecoded[field]
+        self._stored[field.name] = pixels
+        lost = np.isin(self.rows, list(faults))
+        self.unreadable += [faults[row] for row in self.rows[lost]]
+        self._keep(self.rows[~lost])
+
+    def _keep(self, readable: Rows) -> None:
+        if not len(readable):
+            message = f"no image of {self.table.origin} can be read"
+            raise Error("bad-image", f"{message}. The first: {self.unreadable[0]}")
+        self.rows = readable
 
     def _take(self, rows: Rows) -> Arrays:
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         for name, found in self.ragged.items():
             arrays[name], arrays[f"{name}_lengths"] = found.take(rows)
-        return arrays
+        return arrays | {name: pixels(rows) for name, pixels in self._stored.items()}
 
     def _decode(self, row: int) -> Arrays | Error:
         base = self.table.base
         try:
-            return {f.name: f.decode(cells[row], base) for f, cells in self._undecoded.items()}
+            return {f.name: f.decode(cells[row], base) for f, cells in self.undecoded.items()}
         except Error as error:
             return error
 

@@ -1,6 +1,7 @@
 """What each kind of input takes from a table, what it learns there, and the array that it gives."""
 
 import dataclasses
+import functools
 import math
 import re
 import unicodedata
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from .arrays import read_array
 from .errors import Error, choices, listing
-from .table import Cells, Table, columns_in
+from .table import Cells, Table, all_text, columns_in
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,13 @@ class Class(Field):
                 problem = f"a class is one number or name, not an array of {list(cells.shape[1:])}"
                 raise self.fault(table, 0, problem, "for one-hot rows, take argmax")
             cells = cells.ravel().tolist()
-        for row, cell in enumerate(cells):
-            if isinstance(cell, list | dict):
-                raise self.fault(table, row, f"a class is one number or name, not `{cell}`")
-        names = [_label(cell) for cell in cells]
+        if all_text(cells):  # a million rows may share a thousand names
+            names = list(map(functools.cache(_label), cells))
+        else:
+            for row, cell in enumerate(cells):
+                if isinstance(cell, list | dict):
+                    raise self.fault(table, row, f"a class is one number or name, not `{cell}`")
+            names = list(map(_label, cells))
         if "" in names:
             raise table.empty_cell(names.index(""), self.binding(table)[0])
         return names
@@ -162,12 +166,13 @@ class Class(Field):
 
     def encode(self, table: Table) -> NDArray[Any]:
         names = self.names(table)
-        ids = self._ids(set(names))
-        for row, name in enumerate(names):
+        distinct = dict.fromkeys(names)
+        ids = self._ids(set(distinct))
+        for name in distinct:
             if name not in ids:
                 known = choices(name, ids) if ids else "the model has no class names yet"
-                raise self.fault(table, row, f"`{name}` is not a known class", known)
-        return np.array([ids[name] for name in names], np.int64)
+                raise self.fault(table, names.index(name), f"`{name}` is not a known class", known)
+        return np.fromiter(map(ids.__getitem__, names), np.int64)
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,12 @@ def _at_random(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[
     first_of_class = np.zeros(len(order), bool)
     for field in fields:
         if isinstance(field, Class):  # every class keeps a row to train on
-            by_group = np.argsort(np.argsort(order)[groups], kind="stable")
-            rows = by_group[np.unique(np.array(field.names(table))[by_group], return_index=True)[1]]
-            first_of_class |= np.isin(order, groups[rows])
+            names = field.names(table)
+            ids = {name: index for index, name in enumerate(set(names))}
+            earliest = np.full(len(ids), len(order))
+            classes = np.fromiter(map(ids.__getitem__, names), np.int64)
+            np.minimum.at(earliest, classes, np.argsort(order)[groups])
+            first_of_class[earliest] = True
     first_of_class[0] = True
     spare = order[~first_of_class]
     test, val = (round(share * len(order)) for share in (holdout.test, holdout.val))

@@ -29,6 +29,10 @@ def _is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell)
 
 
+def all_text(cells: Cells) -> bool:
+    return not isinstance(cells, np.ndarray) and set(map(type, cells)) == {str}
+
+
 @dataclass(frozen=True)
 class Table:
     origin: str  # the file or folder, for messages
@@ -46,8 +50,10 @@ class Table:
         return len(next(iter(self.columns.values()), ()))
 
     def select(self, rows: NDArray[np.int64]) -> "Table":
+        places = rows.tolist()
+
         def pick(cells: Cells) -> Cells:
-            return cells[rows] if isinstance(cells, np.ndarray) else [cells[i] for i in rows]
+            return cells[rows] if isinstance(cells, np.ndarray) else [cells[i] for i in places]
 
         return replace(
             self,
@@ -101,7 +107,10 @@ class Table:
         return Notation(proven.mark if proven else self.usual_decimal)
 
     def require_filled(self, column: str) -> None:
-        for row, cell in enumerate(self.cells(column)):
+        cells = self.cells(column)
+        if all_text(cells) and all(cells):
+            return
+        for row, cell in enumerate(cells):
             if _is_empty(cell):
                 raise self.empty_cell(row, column)
 
