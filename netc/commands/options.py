@@ -20,7 +20,7 @@ class DecimalMark(StrEnum):
 
 Spec = Annotated[Path, Argument(metavar="SPEC", help="A YAML spec.")]
 BuildFolder = Annotated[Path, Argument(metavar="DIR", help="A build folder.")]
-ModelFile = Annotated[Path, Argument(metavar="MODEL.onnx", help="An ONNX file that netc wrote.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL.onnx", help="An ONNX file.")]
 OutputFolder = Annotated[
     Path | None, Option("--output", "-o", metavar="DIR", help="By default build/<the spec's stem>.")
 ]
@@ -42,6 +42,10 @@ Force = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Device = Annotated[DeviceName, Option("--device", help="auto takes a GPU if one works.")]
+RunDevice = Annotated[
+    str,
+    Option("--device", metavar="NAME", help="auto, cpu, cuda or tensorrt; cuda:1 is a second GPU."),
+]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of text files and tables.")]
 Decimal = Annotated[
     DecimalMark | None, Option("--decimal", help="A CSV's decimal mark, where it is ambiguous.")

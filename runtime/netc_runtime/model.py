@@ -1,8 +1,8 @@
 """A loaded ONNX file."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from .checking import Signature
 from .contract import Contract, read_contract, read_form
 from .data import Arrays, Error, Examples, Field, Mask
 from .data.examples import Rows
-from .devices import first_line, open_session
+from .devices import open_session
 from .predictions import Predictions
 from .prompts import examples_from_nothing, prompted_examples
 from .sampling import Sampling
+from .sessions import Tensors
 from .values import as_table
 
 
@@ -28,27 +29,38 @@ class Model:
         *,
         threads: int | None = None,
         profile: str | os.PathLike[str] | None = None,
+        tf32: bool | None = None,
+        nhwc: bool | None = None,
+        graphs: bool | None = None,
     ) -> None:
-        """Open an ONNX file on `cuda`, on `cpu`, or with `auto` on a GPU if one works."""
+        """Open an ONNX file on `cpu`, `cuda`, `cuda:1` or `tensorrt`, or with `auto` on the best.
+
+        `threads` is for one run on the CPU, and `profile` starts the name of the profiler's file.
+        `tf32`, `nhwc` and `graphs` overrule what a GPU does by default.
+        """
         self.path = Path(path)
         if not self.path.is_file():
             inside = self.path / "model.onnx"
             hint = f"did you mean {inside}?" if inside.is_file() else "`netc build` writes one"
             raise Error("bad-model", f"{self.path} is not an ONNX file", hint)
-        self.session = open_session(self.path, device, threads=threads, profile=profile)
+        self.session = open_session(
+            self.path, device, threads=threads, profile=profile, tf32=tf32, nhwc=nhwc, graphs=graphs
+        )
         self.device = self.session.device
         self.device_reason = self.session.reason
         metadata = self.session.native.get_modelmeta().custom_metadata_map
         self._contract = read_contract(metadata, self.path)
         self.form = read_form(metadata)
+        self.signature = Signature(self.session.native, self._contract, self.session.gpu)
 
     def end_profile(self) -> Path:
         """Stop the profiler that `profile` started, and give the JSON file that it wrote."""
         return Path(self.session.native.end_profiling())
 
-    @cached_property
-    def signature(self) -> Signature:
-        return Signature(self.session.native, self._contract)
+    @property
+    def graphs(self) -> str:
+        """How many CUDA graphs have been captured, or why none will be."""
+        return self.session.graphs
 
     @property
     def contract(self) -> Contract:
@@ -119,27 +131,35 @@ class Model:
         Sequences come in the order of their lengths. For their noise, rows count from `first`.
         """
         contract, sampling = self.contract, sampling or Sampling()
-        for rows, arrays in examples.batches(batch_rows(contract, examples), skip):
-            prompted = contract.prompt is not None and contract.prompt.name in arrays
-            outputs = self.run_batch(arrays | sampling.feed(contract, rows + first, prompted))
+        waiting: deque[tuple[Rows, Arrays]] = deque()  # a GPU reads ahead of its results
+
+        def feeds() -> Iterator[Tensors]:
+            for rows, arrays in examples.batches(batch_rows(contract, examples), skip):
+                waiting.append((rows, arrays))
+                prompted = contract.prompt is not None and contract.prompt.name in arrays
+                yield self._feed(arrays | sampling.feed(contract, rows + first, prompted))
+
+        for outputs in self.session.stream(feeds()):
+            rows, arrays = waiting.popleft()
             # A row that is too short for the network is made longer, and that is no part of it.
             own = {f"{name}_lengths": row.lengths[rows] for name, row in examples.ragged.items()}
             yield rows, arrays | own, Predictions(outputs, contract, own)
 
-    def run_batch(self, arrays: Arrays) -> Arrays:
-        """`run` on those of a batch's arrays that the graph takes."""
+    def _feed(self, arrays: Arrays) -> Tensors:
         feed = {name: arrays[name] for name in self.signature.arguments if name in arrays}
         feed |= {f.name: feed[f.name].astype(np.int64) for f in self.inputs if isinstance(f, Mask)}
-        return self.run(feed)
+        return self.signature.checked(feed)
 
-    def run(self, arrays: Mapping[str, Any]) -> Arrays:
-        """Run the graph on tensors that are already as it takes them."""
-        feed = self.signature.checked(arrays)
-        try:
-            return self.session.run(feed)
-        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            message = f"{self.path} failed on the {self.device}: {first_line(error)}"
-            raise Error("run-failed", message) from None
+    def run_batch(self, arrays: Arrays) -> Arrays:
+        """`run` on those of a batch's arrays that the graph takes."""
+        return self.session.run(self._feed(arrays))
+
+    def run(self, arrays: Mapping[str, Any]) -> Tensors:
+        """Run the graph on tensors that are already as it takes them.
+
+        If any is a torch or CuPy tensor on the model's GPU, so are the results.
+        """
+        return self.session.run(self.signature.checked(arrays))
 
 
 load = Model

@@ -13,7 +13,7 @@ from netc_runtime import data
 from netc_runtime.contract import Output
 from tests.data.samples import picture, refused
 
-from . import models
+from . import mixer, models
 
 
 def test_predict_takes_an_image_in_any_form(tmp_path):
@@ -151,7 +151,7 @@ def test_a_foreign_model_has_no_predict(tmp_path):
 def test_a_cut_off_file(tmp_path, kept, capfd):
     path = models.echo(tmp_path).path
     path.write_bytes(path.read_bytes()[:kept])
-    with refused("bad-model", "cannot load", "model.onnx"):
+    with refused("bad-model", "model.onnx: it is cut off"):
         netc_runtime.load(path, "cpu")
     assert capfd.readouterr() == ("", "")
 
@@ -196,3 +196,66 @@ def test_a_built_model_runs_without_netc_or_torch(tmp_path, write):
     (path,) = netc.build(spec, tmp_path / "build").models
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert printed == "False [[('a', 0.5), ('b', 0.5)]] set()\n"
+
+
+def test_a_check_that_passed_hides_nothing_later(lookup):
+    good = {"x": np.zeros(2, np.float32), "kind": np.array([0, 1])}
+    for change in ({"kind": np.array([0, -1])}, {"x": np.zeros(2)}, {"x": good["x"][:1]}, {"y": 1}):
+        assert lookup.run(good)["out"].tolist() == [10, 20]
+        for _ in range(2):
+            with refused("bad-input"):
+                lookup.run(good | change)
+    with refused("bad-input", "a dict of `x`, `kind`, not ndarray"):
+        lookup.run(good["x"])
+
+
+def test_results_share_no_memory_with_inputs(tmp_path):
+    x = np.ones((2, 3), np.float32)
+    assert not np.shares_memory(models.echo(tmp_path).run({"x": x})["out"], x)
+
+
+def test_many_threads(tmp_path):
+    mixer.check_threads(netc_runtime.load(mixer.save(tmp_path), "cpu", threads=2), (1, 4, 20))
+
+
+def test_a_foreign_model_takes_strings_sequences_and_any_rank(tmp_path):
+    graph = """(string[N] words, seq(float[2]) parts, float[] x)
+        => (float[N] numbers, float[M] whole, float[] y) {
+        numbers = Cast<to = 1>(words)
+        whole = ConcatFromSequence<axis = 0>(parts)
+        y = Neg(x)
+    }"""
+    part = np.float32([1, 2])
+    feed = {"words": np.array(["1.5"]), "parts": [part, part], "x": part[None]}
+    found = {name: v.tolist() for name, v in models.load(tmp_path, graph).run(feed).items()}
+    assert found == {"numbers": [1.5], "whole": [1, 2, 1, 2], "y": [[-1, -2]]}
+
+
+def test_running_out_of_memory(tmp_path):
+    model = models.load(tmp_path, "(int64[1] n) => (float[M] y) { y = ConstantOfShape(n) }")
+    with refused("out-of-memory", "model.onnx ran out of memory on the cpu, with `n` [1]"):
+        model.run({"n": np.array([1 << 58])})
+
+
+def test_threads_and_the_profiler(tmp_path):
+    model = netc_runtime.load(mixer.save(tmp_path), "cpu", threads=3, profile=tmp_path / "times")
+    assert model.session.native.get_session_options().intra_op_num_threads == 3
+    model.run(mixer.batch(2))
+    events = json.loads(model.end_profile().read_text())
+    assert {"Mul", "Gather"} <= {event.get("args", {}).get("op_name") for event in events}
+    with refused("bad-input", "`threads` must be 1 or more, not 0"):
+        netc_runtime.load(model.path, threads=0)
+
+
+def test_a_file_of_weights_that_is_cut_off_or_missing(tmp_path, capfd):
+    path, weights = mixer.save(tmp_path), tmp_path / "weights.data"
+    proto = onnx.load(path)
+    proto.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.ones(3, "f"), "scale"))
+    onnx.save(proto, path, save_as_external_data=True, location=weights.name, size_threshold=0)
+    weights.write_bytes(weights.read_bytes()[:-1])
+    with refused("bad-model", "weights.data is cut off, at 11 of 12 bytes"):
+        netc_runtime.load(path, "cpu")
+    weights.unlink()
+    with refused("bad-model", "weights.data is missing"):
+        netc_runtime.load(path, "cpu")
+    assert capfd.readouterr() == ("", "")
