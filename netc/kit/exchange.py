@@ -16,7 +16,7 @@ from torch import Tensor, nn
 def _swap(outgoing: Mapping[int, Tensor], sources: Sequence[int], like: Tensor) -> list[Tensor]:
     """Send each tower its tensor, and return what each of `sources` sends to this one."""
     rank = dist.get_rank()
-    incoming = {tower: like.new_empty(like.shape) for tower in sources if tower != rank}
+    incoming = {tower: like.new_zeros(like.shape) for tower in sources if tower != rank}
     messages = [
         *(dist.P2POp(dist.isend, x.contiguous(), t) for t, x in outgoing.items() if t != rank),
         *(dist.P2POp(dist.irecv, x, tower) for tower, x in incoming.items()),

@@ -1,17 +1,16 @@
 """What training costs each tower in memory, and what the towers send each other."""
 
-import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from netc.ir import Graph, Node, TensorType, Value
+from netc.ir import Graph, Node, Value
 from netc.ir.graph import join
 from netc.ops._exchange import Exchange, OwnRow, Shared
 from netc.ops.activations import Identity
-from netc.ops.shaping import Flatten, Reshape, Transpose
+from netc.ops.shaping import Flatten, Fold, Reshape, Transpose, Unfold
 
 BYTES = 4  # of a float32
-_NO_COPY = (Identity, Flatten, Reshape, Transpose, Shared)
+_NO_COPY = (Identity, Flatten, Reshape, Transpose, Fold, Unfold, Shared)
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,18 @@ class Crossing:
     backward: int
 
 
-def _copies(found: TensorType) -> int:
-    """How many rows `map` makes of each example."""
-    return math.prod(int(size) for _, size in found.folded if isinstance(size, int))
+def _rows(flat: Graph, batch: int) -> dict[Value, int]:
+    """Inside a `map`, an example has several. The types of a module's own values do not say so."""
+    rows = dict.fromkeys(flat.inputs, batch)
+    for node in flat.nodes:
+        count = max((rows[value] for value in node.inputs), default=0)
+        if isinstance(node.op, Fold):
+            _, size = node.outputs[0].type.folded[-1]
+            count *= int(size) if isinstance(size, int) else 1
+        elif isinstance(node.op, Unfold):
+            count = rows[node.inputs[1]]
+        rows |= dict.fromkeys(node.outputs, count)
+    return rows
 
 
 def _owner(node: Node, name: str) -> str:
@@ -44,9 +52,8 @@ def weight_bytes(flat: Graph, tower: int) -> dict[str, int]:
 
 def activation_bytes(flat: Graph, batch: int) -> int:
     """If every layer's result is kept for the backward pass."""
-    nodes = (n for n in flat.nodes if not isinstance(n.op, _NO_COPY))
-    results = (value.type for node in nodes for value in node.outputs if value.type.batched)
-    return BYTES * batch * sum(found.size * _copies(found) for found in results)
+    rows, nodes = _rows(flat, batch), (n for n in flat.nodes if not isinstance(n.op, _NO_COPY))
+    return BYTES * sum(rows[value] * value.type.size for node in nodes for value in node.outputs)
 
 
 def crossings(
@@ -59,13 +66,14 @@ def crossings(
         passes = getattr(node.op, "differentiable", True)
         if passes and (learns or learning.intersection(node.inputs)):
             learning.update(node.outputs)
+    rows = _rows(flat, batch)
     reached, found = {flat.outputs[index] for index in losses}, []
     for node in reversed(flat.nodes):
         goes_back = bool(reached.intersection(node.outputs) & learning)
         if goes_back:
             reached.update(node.inputs)
         if isinstance(node.op, Exchange):
-            sent = node.inputs[0].type
-            forward, backward = (BYTES * batch * _copies(sent) * n for n in node.op.crossing(sent))
+            (sent,) = node.inputs
+            forward, backward = (BYTES * rows[sent] * n for n in node.op.crossing(sent.type))
             found.append(Crossing(node.layer, forward, backward * goes_back))
     return found[::-1]

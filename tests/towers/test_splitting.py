@@ -125,7 +125,7 @@ def test_another_spec_with_towers_splits_as_a_module_under_map(tmp_path):
     }
     network = compile_document(document)
     assert in_group(2, lambda: compare(network)[1]) == [reported(network)] * 2
-    assert report_towers(network).crossings[0].layer == "inner.conv3"
+    assert report_towers(network).crossings[0].layer == "inner1.conv3"
 
 
 def random_network(seed, towers):
