@@ -41,8 +41,8 @@ class Signature:
             self._id_limits[generation.prompt] = self._id_limits.get(generation.target)
         self._ranged = [
             name
-            for name in (self.arguments if contract else ())
-            if self._id_limits.get(name) or name.endswith("_lengths")
+            for name, (dtype, _) in (self.arguments.items() if contract else ())
+            if dtype == np.int64 and (self._id_limits.get(name) or name.endswith("_lengths"))
         ]
         self._passed: list[Any] | None = None  # the last names, types and shapes that were right
 
@@ -134,11 +134,12 @@ class Signature:
         """An id out of range wraps around on the CPU, and reads as zeros on CUDA."""
         limit, noun = self._id_limits.get(name), "id"
         owner = name.removesuffix("_lengths")
-        if not limit and owner != name and owner in feed and array.dtype == np.int64:
+        if not limit and owner != name and owner in feed:
             places = feed[owner].shape[1 : 3 if str(feed[owner].dtype) == "uint8" else 2]
             limit, noun = math.prod(places) + 1, "length"
         # Read as unsigned, a negative number is too large: one pass checks both ends.
-        if limit and array.view(f"u{array.itemsize}").max(initial=0) >= limit:
+        unsigned = array.view(np.uint64)
+        if limit and array.size and unsigned.item(unsigned.argmax()) >= limit:
             wrong = array[(array < 0) | (array >= limit)]
             message = f"`{name}` has the {noun} {wrong[0]}; {noun}s run from 0 to {limit - 1}"
             raise Error("bad-input", message)

@@ -43,15 +43,24 @@ class Model:
             inside = self.path / "model.onnx"
             hint = f"did you mean {inside}?" if inside.is_file() else "`netc build` writes one"
             raise Error("bad-model", f"{self.path} is not an ONNX file", hint)
-        self.session = open_session(
-            self.path, device, threads=threads, profile=profile, tf32=tf32, nhwc=nhwc, graphs=graphs
-        )
+        try:
+            self.session = open_session(
+                self.path,
+                device,
+                threads=threads,
+                profile=profile,
+                tf32=tf32,
+                nhwc=nhwc,
+                graphs=graphs,
+            )
+            metadata = self.session.native.get_modelmeta().custom_metadata_map
+            self._contract = read_contract(metadata, self.path)
+            self.signature = Signature(self.session.native, self._contract, self.session.gpu)
+        except UnicodeDecodeError:
+            raise Error("bad-model", f"cannot load {self.path}: its text is damaged") from None
         self.device = self.session.device
         self.device_reason = self.session.reason
-        metadata = self.session.native.get_modelmeta().custom_metadata_map
-        self._contract = read_contract(metadata, self.path)
         self.form = read_form(metadata)
-        self.signature = Signature(self.session.native, self._contract, self.session.gpu)
 
     def end_profile(self) -> Path:
         """Stop the profiler that `profile` started, and give the JSON file that it wrote."""

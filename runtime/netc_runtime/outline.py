@@ -30,7 +30,7 @@ def _sizes(value: "onnx.ValueInfoProto") -> list[int | str]:
 class Outline:
     def __init__(self, recipe: Recipe) -> None:
         import onnx
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
         self._recipe = recipe
         try:
@@ -59,7 +59,7 @@ class Outline:
             if place := {entry.key: entry.value for entry in tensor.external_data}:
                 numbers = [place.get(key, "") for key in ("offset", "length")]
                 end = sum(int(number) for number in numbers if number.isdecimal())
-                name = place.get("location", "")
+                name = str(place.get("location"))
                 self.external[name] = max(self.external.get(name, 0), end)
         self.bytes = self.proto.ByteSize() + sum(self.external.values())
 

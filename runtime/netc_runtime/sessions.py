@@ -80,6 +80,8 @@ class Session:
         self.device = device
         self.reason = reason  # why it is on this device
         self.outputs = [output.name for output in native.get_outputs()]
+        # Past the Python wrapper, which would only repeat the checks that a feed has had.
+        self._run = native._sess.run
 
     @property
     def graphs(self) -> str:
@@ -87,7 +89,7 @@ class Session:
 
     def run(self, feed: Tensors) -> Tensors:
         try:
-            return dict(zip(self.outputs, self.native.run(self.outputs, feed), strict=True))
+            return dict(zip(self.outputs, self._run(self.outputs, feed, None), strict=True))
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
             raise self.failure(error, feed) from None
 

@@ -55,6 +55,8 @@ def check_threads(model, sizes, run=None):
         feeds = [batch(size, seed * 100 + step) for size in sizes for step in range(5)]
         assert_right([(run or model.run)(feed) for feed in feeds], feeds)
         assert_right(model.session.stream(feeds), feeds)
+        labels = [models.KIND.labels[kind] for kind in feeds[0]["kind"]]
+        assert_right([model.predict(feeds[0]["x"], labels)], feeds[:1])
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(12)))

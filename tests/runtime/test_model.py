@@ -156,6 +156,13 @@ def test_a_cut_off_file(tmp_path, kept, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_file_with_damaged_text(tmp_path):
+    path = models.echo(tmp_path).path
+    path.write_bytes(path.read_bytes().replace(b"green", b"gr\xffen"))
+    with refused("bad-model", "model.onnx: its text is damaged"):
+        netc_runtime.load(path, "cpu")
+
+
 def test_a_build_folder_is_not_a_model(tmp_path):
     with refused("bad-model", f"did you mean {models.echo(tmp_path).path}"):
         netc_runtime.load(tmp_path)
