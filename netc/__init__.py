@@ -9,31 +9,37 @@ if TYPE_CHECKING:
     from .api.building import build
     from .api.checking import check
     from .api.exporting import export
-    from .api.inference import evaluate, nearest, run
+    from .api.inference import bench, evaluate, nearest, run, run_tensors, stream
     from .api.training import train
     from .api.verifying import verify
 
 __all__ = [
     "Diagnostic",
     "Error",
+    "bench",
     "build",
     "check",
     "evaluate",
     "export",
     "nearest",
     "run",
+    "run_tensors",
+    "stream",
     "train",
     "verify",
 ]
 
 # Each is imported on first use: `check` needs neither NumPy nor ONNX, and only some need torch.
 _HOMES = {
+    "bench": "inference",
     "build": "building",
     "check": "checking",
     "evaluate": "inference",
     "export": "exporting",
     "nearest": "inference",
     "run": "inference",
+    "run_tensors": "inference",
+    "stream": "inference",
     "train": "training",
     "verify": "verifying",
 }

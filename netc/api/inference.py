@@ -1,15 +1,22 @@
-"""`netc run` and `netc eval`."""
+"""`netc run`, `netc eval` and `netc bench`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import netc_runtime
 from netc_runtime import Evaluation, Model, Source
+from netc_runtime.benchmarking import Benchmark, benchmark
+from netc_runtime.data import Arrays
 from netc_runtime.gathering import Request
 from netc_runtime.neighbours import Neighbours, find_nearest
-from netc_runtime.results import Results, predict_files
+from netc_runtime.results import Result, Results, ResultStream, stream_files
 from netc_runtime.sampling import Sampling
+from netc_runtime.tensors import run_on_file
 
 from .faults import Location, reporting
 
@@ -23,8 +30,14 @@ def load(model: Location | Model, device: str = "auto") -> Model:
     return model if isinstance(model, Model) else netc_runtime.load(model, device)
 
 
+def _reported(rows: Generator[Result, None, None]) -> Generator[Result, None, None]:
+    with closing(rows):
+        while row := reporting(partial(next, rows, None))():
+            yield row
+
+
 @reporting
-def run(
+def stream(
     model: Location | Model,
     files: Location | Sequence[Location] = (),
     *,
@@ -40,17 +53,35 @@ def run(
     top_k: int | None = None,
     max_length: int | None = None,
     keep: float | None = None,
-) -> Results:
+) -> ResultStream:
     """Predict for images, folders of them, tables or texts, or draw `n` samples.
 
     `output` is a CSV, NPY or NPZ file, a folder for pictures, or a PNG file for a grid of them.
+    The results come in order as they are read, and a CSV file is written after the last.
     """
     texts = [text] if isinstance(text, str) else list(text)
     settings = {"temperature": temperature, "top_k": top_k, "max_length": max_length, "keep": keep}
     sampling = Sampling.of(n=n, seed=seed, **settings)
     source = Source(encoding=encoding, decimal=decimal)
     request = Request(_paths(files), texts, source, sampling, prompt)
-    return predict_files(load(model, device), request, Path(output) if output else None)
+    found = stream_files(load(model, device), request, Path(output) if output else None)
+    return replace(found, rows=_reported(found.rows))
+
+
+@reporting
+def run(
+    model: Location | Model, files: Location | Sequence[Location] = (), **options: Any
+) -> Results:
+    """`stream`, with the same options, and with all the results in a list."""
+    return stream(model, files, **options).collect()
+
+
+@reporting
+def run_tensors(
+    model: Location | Model, file: Location, *, output: Location | None = None, device: str = "auto"
+) -> Arrays:
+    """Run any ONNX file once, on the arrays of an NPY or NPZ file. `output` is another."""
+    return run_on_file(load(model, device), Path(file), Path(output) if output else None)
 
 
 @reporting
@@ -79,3 +110,25 @@ def evaluate(
     """Measure a model on the data's test split, or else its val split, or else all of it."""
     source = Source(os.fspath(data), encoding=encoding, decimal=decimal)
     return netc_runtime.evaluate(load(model, device), source, split)
+
+
+@reporting
+def bench(
+    model: Location,
+    *,
+    batch: int | Sequence[int] = (),
+    seconds: float = 2.0,
+    threads: int | None = None,
+    device: str = "auto",
+    sizes: Mapping[str, int] | None = None,
+    max_length: int | None = None,
+    layers: bool = True,
+) -> Benchmark:
+    """Time any ONNX file on random inputs, for `seconds` at each batch size.
+
+    `sizes` gives free axes their sizes. `layers` adds a few runs under the profiler.
+    """
+    batches = list(batch) if isinstance(batch, Sequence) else [batch]
+    sampling = Sampling.of(seed=0, max_length=max_length)
+    opening = partial(netc_runtime.load, model, device, threads=threads)
+    return benchmark(opening, batches, seconds, sizes or {}, sampling, layers)

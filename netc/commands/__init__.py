@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import build, check, evaluate, export, run, train, verify
+from . import bench, build, check, evaluate, export, run, train, verify
 
 app = typer.Typer(
     name="netc",
@@ -24,6 +24,7 @@ app.command("export")(export.command)
 app.command("verify")(verify.command)
 app.command("run")(run.command)
 app.command("eval")(evaluate.command)
+app.command("bench")(bench.command)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ def command(
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default test, or else val, or else all.")
     ] = None,
-    device: options.Device = options.DeviceName.auto,
+    device: options.RunDevice = "auto",
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     as_json: options.Json = False,
@@ -24,7 +24,7 @@ def command(
     from netc_runtime.data import unreadable_report
 
     with reported(as_json):
-        model = load(model_file, device.value)
+        model = load(model_file, device)
         result = evaluate(model, data, split=split, encoding=encoding, decimal=decimal)
         describe_model(model)
     if result.unreadable:

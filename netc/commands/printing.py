@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 def plain(value: Any) -> Any:
     """What JSON can hold. It has no NaN, so that becomes null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str):
+        return value
     if isinstance(value, Diagnostic):
         return value.to_json()
     if dataclasses.is_dataclass(value):
@@ -27,9 +31,11 @@ def plain(value: Any) -> Any:
         return {key: plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
     return str(value) if isinstance(value, Path) else value
+
+
+def json_line(value: Any) -> str:
+    return json.dumps(plain(value), default=str)
 
 
 def print_json(value: Any) -> None:
@@ -56,7 +62,7 @@ def reported(as_json: bool) -> Iterator[None]:
 
 def describe_model(model: "Model") -> None:
     remark(f"device: {model.device} ({model.device_reason})")
-    if not model.trained:
+    if model.signature.contract and not model.trained:
         remark(f"warning: the weights of {model.path} are untrained, so its results mean nothing")
 
 

@@ -1,6 +1,7 @@
 """Which rows are worth running together."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _ROWS = 256
 _DRAWN_IMAGES = 64  # with more, a decoder's memory no longer fits in the cache
 _PLACES = 8192  # of sequences, padding included
 _TOKEN_SCORES = 1 << 25  # where an output scores a whole vocabulary at each place
+_WINDOW = 8192  # rows that are sorted by length together, and whose results wait for each other
 
 
 def _most_rows(contract: Contract, examples: Examples) -> int:
@@ -28,17 +30,31 @@ def _most_places(contract: Contract) -> int:
     return min(_PLACES, _TOKEN_SCORES // max(sizes, default=1))
 
 
-def batch_rows(contract: Contract, examples: Examples) -> list[Rows]:
-    """Sequences come in the order of their lengths."""
-    if len(examples) == 1:
-        return [examples.rows]
+def _by_length(contract: Contract, examples: Examples, window: Rows) -> Iterator[Rows]:
     most_rows, most_places = _most_rows(contract, examples), _most_places(contract)
-    rows, groups = examples.by_length(examples.rows), []
+    rows = examples.by_length(window)
     while len(rows):
         group = rows[:most_rows]
         for found in examples.ragged.values():
             places = np.maximum.accumulate(found.lengths[group]) * np.arange(1, len(group) + 1)
             group = group[: max(np.count_nonzero(places <= most_places), 1)]
-        groups.append(group)
+        yield group
         rows = rows[len(group) :]
-    return groups
+
+
+def window_of(rows: Rows) -> int:
+    """Every row of an earlier window runs before this batch."""
+    return int(rows[0]) // _WINDOW
+
+
+def batch_rows(contract: Contract, examples: Examples) -> list[Rows]:
+    """Within a window, sequences come in the order of their lengths."""
+    rows = examples.rows
+    if len(rows) == 1:
+        return [rows]
+    starts = np.flatnonzero(np.diff(rows // _WINDOW)) + 1 if examples.ragged else []
+    return [
+        group
+        for window in np.split(rows, starts)
+        for group in _by_length(contract, examples, window)
+    ]

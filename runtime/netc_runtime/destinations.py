@@ -1,7 +1,9 @@
 """Where `netc run` may write, and what it calls its pictures. No input is ever replaced."""
 
+import itertools
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from . import data
@@ -23,11 +25,23 @@ def _named_files(parts: Sequence[Part]) -> Iterator[Path]:
                         yield table.base / cell
 
 
-def refuse_overwriting(output: Path, request: Request, parts: Sequence[Part]) -> None:
-    if output.exists() and any(
-        path.exists() and output.samefile(path) for path in (*request.paths, *_named_files(parts))
-    ):
+def refuse_replacing(output: Path, inputs: Iterable[Path]) -> None:
+    if not output.exists():
+        return
+    earlier = output.stat()
+    if any(path.exists() and os.path.samestat(earlier, path.stat()) for path in inputs):
         raise Error("bad-option", f"{output} is an input, so it cannot take the results")
+
+
+def refuse_overwriting(output: Path, request: Request, parts: Sequence[Part]) -> None:
+    refuse_replacing(output, itertools.chain(request.paths, _named_files(parts)))
+
+
+def refuse_several(outputs: Sequence[str]) -> None:
+    """For an NPY file."""
+    if len(outputs) > 1:
+        message = f"the model gives {data.listing(outputs)}, and an NPY file holds one array"
+        raise Error("bad-option", message, "an NPZ file holds them all")
 
 
 def folder_and_sheet(contract: Contract, output: Path | None) -> tuple[Path | None, Path | None]:

@@ -11,10 +11,24 @@ from .data import Arrays, Class, Error, Image, Mask, Text, listing
 from .data.examples import Rows
 
 
+def _label_name(field: Class | Mask, index: int) -> str:
+    return field.labels[index] if field.labels and index < len(field.labels) else f"#{index}"
+
+
 def label_names(field: Class | Mask) -> list[str]:
     """A name for every class; one that has none goes by its number."""
-    named = field.labels or ()
-    return [*named, *(f"#{index}" for index in range(len(named), field.count or 0))]
+    count = max(len(field.labels or ()), field.count or 0)
+    return [_label_name(field, index) for index in range(count)]
+
+
+def _largest(rows: NDArray[Any], k: int) -> NDArray[np.int64]:
+    """The places of each row's `k` largest, without sorting the rest. Of equals, the first wins."""
+    left = rows.copy()
+    best = np.empty(rows[:, :k].shape, np.int64)
+    for places in best.T:
+        places[:] = left.argmax(-1)
+        left[np.arange(len(left)), places] = -np.inf
+    return best
 
 
 def _stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -125,9 +139,10 @@ class Predictions(dict[str, NDArray[Any]]):
         _, field = self._predicting(output, Class | Mask, "a class")
         if isinstance(field, Mask):
             raise Error("bad-model", "a mask has a class for each pixel", "use `probabilities`")
-        names = label_names(field)
         rows = self.probabilities(output)
-        best = np.argsort(-rows, -1, kind="stable")[:, :k]
+        best = _largest(rows, k)
+        pairs = zip(best.tolist(), np.take_along_axis(rows, best, -1).tolist(), strict=True)
         return [
-            [(names[i], float(row[i])) for i in ids] for row, ids in zip(rows, best, strict=True)
+            [(_label_name(field, i), p) for i, p in zip(ids, found, strict=True)]
+            for ids, found in pairs
         ]

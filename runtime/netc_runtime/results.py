@@ -1,21 +1,27 @@
 """From files to predictions as a person reads them: labels, numbers, texts and pictures."""
 
-import json
-from collections.abc import Iterator, Sequence
+import io
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from . import data
+from .batching import window_of
+from .columns import as_record
 from .contract import Contract, Output
+from .data.examples import Rows
 from .destinations import folder_and_sheet, picture_stems, refuse_overwriting
 from .gathering import Part, Request
 from .model import Model
 from .predictions import Predictions
+from .sampling import Sampling
 from .vectors import ARRAY_SUFFIXES, write_arrays
-from .writing import csv_text, write_mask
+from .writing import open_sheet, write_mask
 
 
 @dataclass(frozen=True)
@@ -24,39 +30,49 @@ class Result:
     outputs: dict[str, Any]  # by name: [{label, probability}, ...], numbers, a text or a path
 
 
+def write_csv(contract: Contract, rows: Iterable[Result], file: IO[str]) -> None:
+    with open_sheet() as sheet:
+        for row in rows:
+            sheet.add(as_record(contract, row.source, row.outputs))
+        sheet.write(file)
+
+
 @dataclass
 class Results:
     contract: Contract = field(repr=False)
-    seed: int | None = None  # that the noise was drawn from, if there was any
-    rows: list[Result] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-    from_files: bool = True  # each row is an image file or a text, rather than a table's row
+    seed: int | None  # that the noise was drawn from, if there was any
+    rows: list[Result]
+    unreadable: list[str]
+    from_files: bool  # each row is an image file or a text, rather than a table's row
 
     def csv(self) -> str:
-        return csv_text([self._record(row) for row in self.rows])
+        text = io.StringIO()
+        write_csv(self.contract, self.rows, text)
+        return text.getvalue()
 
-    def _record(self, row: Result) -> dict[str, Any]:
-        record = dict(row.source)
-        for output in self.contract.outputs if row.outputs else ():
-            for key, cell in self._cells(output, row.outputs[output.name]).items():
-                while key in record:  # never in place of a column of the user's
-                    key += "_"
-                record[key] = cell
-        return record
 
-    def _cells(self, output: Output, value: Any) -> dict[str, str]:
-        alike = [other for other in self.contract.outputs if other.predicts == output.predicts]
-        alone = output.predicts and len(alike) == 1
-        heading = f"predicted_{output.predicts}" if alone else output.name
-        if isinstance(value, str):
-            return {heading: value}
-        if isinstance(self.contract.target_of(output), data.Class):
-            label, probability = value[0]["label"], value[0]["probability"]
-            return {heading: label, f"{heading}_probability": f"{probability:.6g}"}
-        if output.ragged:  # no fixed columns would fit every row
-            return {heading: json.dumps(value)}
-        numbers = [f"{number:.7g}" for number in np.ravel(value)]
-        return {f"{heading}_{i}" if len(numbers) > 1 else heading: n for i, n in enumerate(numbers)}
+@dataclass
+class ResultStream:
+    """`Results` that are worked out as they are read, once, and are not kept."""
+
+    contract: Contract = field(repr=False)
+    seed: int | None
+    rows: Generator[Result, None, None]
+    unreadable: list[str]  # complete when the rows have ended
+    from_files: bool
+
+    def __iter__(self) -> Iterator[Result]:
+        return self
+
+    def __next__(self) -> Result:
+        return next(self.rows)
+
+    def close(self) -> None:
+        """Stop early. A CSV file is then left as it was."""
+        self.rows.close()
+
+    def collect(self) -> Results:
+        return Results(self.contract, self.seed, list(self), self.unreadable, self.from_files)
 
 
 def _reading(predictions: Predictions, output: Output, stems: Sequence[Path]) -> list[Any]:
@@ -91,39 +107,63 @@ def _is_blank(part: Part, row: int) -> bool:
     return all(f.kind == "text" and not ragged[f.name].lengths[row] for f in part.fields)
 
 
-def _results(
-    model: Model, request: Request, part: Part, stems: Sequence[Path]
+def _batch_results(
+    part: Part, rows: Rows, predictions: Predictions, stems: Sequence[Path]
 ) -> Iterator[tuple[int, Result]]:
-    contract, shown = model.contract, _shown_columns(part)
+    contract, shown = predictions.contract, _shown_columns(part)
     translates = isinstance(contract.generated, data.Text) and contract.required
-    for rows, _, predictions in model.stream(part.examples, True, request.sampling, part.first):
-        own = [stems[part.first + row] for row in rows] if stems else []
-        readings = {output.name: _reading(predictions, output, own) for output in contract.outputs}
-        for index, row in enumerate(rows.tolist()):
-            cells = {name: _plain(column[row]) for name, column in shown.items()}
-            blank = translates and _is_blank(part, row)
-            outputs = {name: "" if blank else values[index] for name, values in readings.items()}
-            yield row, Result(cells or {"row": row + 1}, outputs)
+    readings = {output.name: _reading(predictions, output, stems) for output in contract.outputs}
+    for index, row in enumerate(rows.tolist()):
+        cells = {name: _plain(column[row]) for name, column in shown.items()}
+        blank = translates and _is_blank(part, row)
+        outputs = {name: "" if blank else values[index] for name, values in readings.items()}
+        yield row, Result(cells or {"row": row + 1}, outputs)
 
 
-def predict_files(model: Model, request: Request, output: Path | None = None) -> Results:
-    """Images that cannot be read are listed, not raised."""
+def _part_results(
+    model: Model, sampling: Sampling, part: Part, folder: Path | None, stems: Sequence[str]
+) -> Iterator[Result]:
+    """In the table's order."""
+
+    def results(rows: Rows, _: object, predictions: Predictions) -> Iterator[tuple[int, Result]]:
+        own = [folder / stems[part.first + row] for row in rows] if folder else []
+        return _batch_results(part, rows, predictions, own)
+
+    batches = model.stream(part.examples, True, sampling, part.first)
+    for _, window in itertools.groupby(batches, lambda batch: window_of(batch[0])):
+        found = itertools.chain.from_iterable(itertools.starmap(results, window))
+        in_order = sorted(found, key=itemgetter(0)) if part.examples.ragged else found
+        yield from map(itemgetter(1), in_order)
+
+
+def _saved(contract: Contract, rows: Iterable[Result], path: Path) -> Generator[Result, None, None]:
+    with open_sheet(path) as sheet:
+        for row in rows:
+            sheet.add(as_record(contract, row.source, row.outputs))
+            yield row
+        sheet.save(path)
+
+
+def stream_files(model: Model, request: Request, output: Path | None = None) -> ResultStream:
+    """The inputs are checked at once. Images that cannot be read are listed, not raised."""
     contract = model.contract
-    results = Results(contract, request.sampling.seed if contract.random else None)
+    seed = request.sampling.seed if contract.random else None
     if output and output.suffix.lower() in ARRAY_SUFFIXES and not output.is_dir():
-        names, results.unreadable = write_arrays(model, request, output)
-        results.rows = [Result({"input": name}, {}) for name in names]
-        return results
+        names, skipped = write_arrays(model, request, output)
+        named = (Result({"input": name}, {}) for name in names)
+        return ResultStream(contract, seed, named, skipped, True)
     parts = request.parts(contract)
     folder, sheet = folder_and_sheet(contract, output)
     for path in filter(None, (folder, sheet)):
         refuse_overwriting(path, request, parts)
-    stems = [folder / stem for stem in picture_stems(parts, results.seed)] if folder else []
-    for part in parts:
-        found = dict(_results(model, request, part, stems))
-        results.rows += [found[row] for row in sorted(found)]
-        results.unreadable += part.examples.unreadable
-        results.from_files &= not part.examples.table.named and bool(_shown_columns(part))
-    if sheet and results.rows:
-        data.write_text(sheet, results.csv())
-    return results
+    stems = picture_stems(parts, seed) if folder else []
+    unreadable: list[str] = []
+
+    def results() -> Generator[Result, None, None]:
+        for part in parts:
+            yield from _part_results(model, request.sampling, part, folder, stems)
+            unreadable.extend(part.examples.unreadable)
+
+    rows = _saved(contract, results(), sheet) if sheet else results()
+    from_files = all(not part.examples.table.named and _shown_columns(part) for part in parts)
+    return ResultStream(contract, seed, rows, unreadable, from_files)

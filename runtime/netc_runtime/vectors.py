@@ -1,6 +1,5 @@
 """A model's outputs as whole arrays: in NumPy's files, or as a grid of images."""
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from . import data
 from .contract import Contract
-from .data import Error, listing
-from .destinations import refuse_overwriting
+from .data import Error
+from .destinations import refuse_overwriting, refuse_several
 from .gathering import Part, Request
 from .model import Model
 from .predictions import Predictions
 from .sampling import Sampling
-from .writing import csv_text
+from .writing import open_sheet, write_npy, write_npz
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".png")
 
@@ -38,24 +37,12 @@ def predict_all(
 
 def _check_kind(contract: Contract, output: Path) -> None:
     suffix = output.suffix.lower()
-    if suffix == ".npy" and len(contract.outputs) > 1:
-        names = listing(found.name for found in contract.outputs)
-        message = f"the model gives {names}, and an NPY file holds one array"
-        raise Error("bad-option", message, "an NPZ file holds them all")
+    if suffix == ".npy":
+        refuse_several([found.name for found in contract.outputs])
     draws = any(isinstance(contract.target_of(found), data.Image) for found in contract.outputs)
     if suffix == ".png" and not draws:
         message = f"{output} would be a grid of images, and the model gives none"
         raise Error("bad-option", message, "masks go in a folder, and other results in a CSV file")
-
-
-def _write_npz(predictions: Predictions, path: Path) -> None:
-    """`np.savez` keeps some names, such as `file`, for its own arguments."""
-    ragged = [output.name for output in predictions.contract.outputs if output.ragged]
-    lengths = {f"{name}_lengths": predictions.lengths(name) for name in ragged}
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in (lengths | predictions).items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array)
 
 
 def write_arrays(model: Model, request: Request, output: Path) -> tuple[list[str], list[str]]:
@@ -69,11 +56,14 @@ def write_arrays(model: Model, request: Request, output: Path) -> tuple[list[str
     if suffix == ".png":
         data.write_png(data.grid(predictions.images()), output)
         return names, unreadable
-    with data.replacing(output) as scratch:
-        if suffix == ".npz":
-            _write_npz(predictions, scratch)
-        else:
-            with scratch.open("wb") as file:
-                np.save(file, predictions[model.contract.outputs[0].name])
-    data.write_text(sheet, csv_text([{"input": name} for name in names]))
+    outputs = model.contract.outputs
+    if suffix == ".npz":
+        lengths = {f"{o.name}_lengths": predictions.lengths(o.name) for o in outputs if o.ragged}
+        write_npz(lengths | predictions, output)
+    else:
+        write_npy(predictions[outputs[0].name], output)
+    with open_sheet(sheet) as listed:
+        for name in names:
+            listed.add({"input": name})
+        listed.save(sheet)
     return names, unreadable

@@ -7,7 +7,7 @@ import pytest
 from netc_runtime import data
 from netc_runtime.contract import Output
 from netc_runtime.gathering import Request
-from netc_runtime.results import predict_files
+from netc_runtime.results import stream_files
 from tests.data.samples import picture, refused
 
 from . import models
@@ -16,7 +16,7 @@ PRICE = data.Tensor("price", (1,), target=True)
 
 
 def run(model, *paths, output=None, texts=()):
-    return predict_files(model, Request(paths, texts), output)
+    return stream_files(model, Request(paths, texts), output).collect()
 
 
 def sheet(path):

@@ -1,5 +1,6 @@
 """Decoding, resizing and cropping: the one routine for training, evaluation and inference."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .errors import Error
-from .files import entries
+from .files import is_clutter
 
 _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[pgb]m|hei[cf])$", re.I)
 # Files are told apart by content, so the list keeps out decoders that start other programs (EPS).
@@ -26,29 +27,50 @@ def find_images(folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
     """Paths of the images in a folder and below it, in a fixed order."""
     if (real := folder.resolve()) in above:
         raise Error("bad-data", f"{folder} is a link to a folder that holds it", "remove the link")
+    paths, inner = [], set()
+    with os.scandir(folder) as listed:  # an entry takes several times the memory of its path
+        for entry in (entry for entry in listed if not is_clutter(entry.name)):
+            if entry.is_dir():
+                inner.add(entry.path)
+            elif is_image_name(entry.name):
+                paths.append(entry.path)
     found = []
-    for entry in entries(folder):
-        if entry.is_dir():
-            found += find_images(Path(entry.path), (*above, real))
-        elif is_image_name(entry.name):
-            found.append(entry.path)
+    for path in sorted([*paths, *inner]):
+        found += find_images(Path(path), (*above, real)) if path in inner else [path]
     return found
 
 
-def _upright(source: Path | Image.Image) -> Image.Image:
+def _reduce(image: Image.Image, least: int) -> None:
+    """Have a JPEG decoded at a fraction of its size. Other formats ignore `draft`."""
+    for scale in (8, 4, 2):
+        # A part of a pixel at the edge would move the crop, and the image against its mask.
+        whole = image.width % scale == image.height % scale == 0
+        if whole and min(image.size) >= least * scale:
+            image.draft(None, (image.width // scale, image.height // scale))
+            return
+
+
+def _upright(source: Path | Image.Image, least: int | None) -> Image.Image:
     if isinstance(source, Image.Image):
         return ImageOps.exif_transpose(source)
     with Image.open(source, formats=_FORMATS) as image:
+        if least:
+            _reduce(image, least)
         ImageOps.exif_transpose(image, in_place=True)  # which also decodes it
         return image
 
 
-def open_image(source: Path | Image.Image | NDArray[np.uint8]) -> Image.Image:
-    """Decode a path, a Pillow image or a uint8 array, and turn it upright."""
+def open_image(
+    source: Path | Image.Image | NDArray[np.uint8], least: int | None = None
+) -> Image.Image:
+    """Decode a path, a Pillow image or a uint8 array, and turn it upright.
+
+    With `least`, a file may come smaller than it is stored, with that many pixels on each side.
+    """
     if isinstance(source, np.ndarray):
         return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
     try:
-        image = _upright(source)
+        image = _upright(source, least)
         if image.mode != "F":
             return image.convert("RGB") if image.mode == "LAB" else image
         reason = "its pixels are floats, whose range is unknown; save it with 8 or 16 bits"

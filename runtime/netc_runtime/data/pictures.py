@@ -40,12 +40,12 @@ class Picture(Field):
     def encode(self, table: Table) -> NDArray[Any]:
         return np.stack([self.decode(cell, table.base) for cell in self.cells(table)])
 
-    def _open(self, cell: Any, base: Path) -> PIL.Image.Image:
+    def _open(self, cell: Any, base: Path, least: int | None = None) -> PIL.Image.Image:
         if isinstance(cell, np.ndarray | list | tuple):
             return images.open_image(self._bytes(cell))
         if isinstance(cell, PIL.Image.Image):
             return images.open_image(cell)
-        return images.open_image(base / str(cell).replace("\\", "/"))
+        return images.open_image(base / str(cell).replace("\\", "/"), least)
 
     def _bytes(self, cell: Any) -> NDArray[np.uint8]:
         try:
@@ -91,7 +91,10 @@ class Image(Picture):
         return np.asarray(odds @ np.linspace(0, 255, odds.shape[-1]) / odds.sum(-1))
 
     def decode(self, cell: Any, base: Path) -> NDArray[np.uint8]:
-        image = images.with_channels(self._open(cell, base), self.shape[0])
+        # Twice what is needed, so that the resampling filter still decides how the result looks.
+        least = 2 * max(images.canvas(self.size, self.resize))
+        opened = self._open(cell, base, None if self.interpolation == "nearest" else least)
+        image = images.with_channels(opened, self.shape[0])
         pixels = images.frame(image, self.size, self.resize, self.fit_by, self.interpolation)
         return pixels.reshape(*self.size, self.shape[0])
 
