@@ -107,7 +107,7 @@ def layer_gaps(
     present = {name for node in proto.graph.node for name in node.output}
     wanted = sorted(present & {tensors.get(value, "") for value, *_ in seen})
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
-    inner = open_session(proto.SerializeToString(), device, path.parent).run(inputs)
+    inner = open_session(proto.SerializeToString(), device, path.parent, tf32=False).run(inputs)
     for value, layer, decisive, expected in seen:
         found = inner.get(tensors.get(value, ""))
         if expected is not None and found is not None and expected.shape == found.shape:

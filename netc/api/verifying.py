@@ -61,7 +61,7 @@ def compare(
     require("torch", "verifying", "train")
     from netc.kit.probing import load_model, trace
 
-    model, source = Model(path, device), folder / "model.py"
+    model, source = Model(path, device, tf32=False), folder / "model.py"
     chosen = entry or find_entry(network, model.contract.name.partition(".")[2])
     if model.form.precision != "fp32":
         message = f"{path} is in {model.form.precision}, so it cannot match PyTorch to rounding"

@@ -21,14 +21,14 @@ def command(
     model: Annotated[
         Path | None, typer.Argument(metavar="[MODEL.onnx]", help="By default, each of DIR's own.")
     ] = None,
-    device: options.Device = options.DeviceName.auto,
+    device: options.RunDevice = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Compare PyTorch and ONNX; on a mismatch, name the first layer that differs."""
     from netc.api.verifying import verify
 
     with reported(as_json):
-        results = verify(folder, model, device=device.value)
+        results = verify(folder, model, device=device)
     if as_json:
         print_json(results)
     else:
