@@ -129,8 +129,10 @@ class Folder:
     @contextmanager
     def updating(self, model_hash: str | None = None) -> Iterator[Path]:
         """Yields an empty folder. If the block ends well, its files move into the build folder."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+        with (
+            data.locked(self.path),
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch,
+        ):
             staging = Path(scratch)
             yield staging
             names = sorted(

@@ -2,10 +2,12 @@
 
 import importlib
 import json
+import math
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from netc.diagnostics import error
 from netc.ir.network import Network
 from netc.passes import function_hash, inline
 from netc.spec import Overrides
+from netc_runtime.data import locked, read_request, run_to_resume
 
 from .exporting import export
 from .faults import Location, reporting, require
@@ -37,6 +40,7 @@ class Trained:
 
 def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
     command = [sys.executable, str(folder / "train.py"), "--json", *arguments]
+    command.append(f"--parent={os.getpid()}")  # this process holds the folder's lock
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             # Verifying needs torch here too, and importing it takes seconds.
@@ -47,7 +51,7 @@ def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
                 process.wait(1)  # Ctrl-C at a terminal has reached it too
             except subprocess.TimeoutExpired:
                 process.terminate()  # a job in the background ignores SIGINT
-            process.wait()
+            process.communicate()  # it saves first
             raise
     last = output.strip().rpartition("\n")[2]
     result: dict[str, Any] = json.loads(last) if last.startswith("{") else {}
@@ -65,12 +69,29 @@ def _function_of(weights: Path) -> str | None:
     return found.function if found else None
 
 
-def _last_checkpoint(path: Path) -> Path:
-    found = [p for p in path.glob("runs/*/last.safetensors") if p.parent.name.isdecimal()]
-    if not found:
-        message = f"{path} has no run with a checkpoint to resume"
-        raise error("no-run", message, hint="train without --resume")
-    return max(found, key=lambda checkpoint: int(checkpoint.parent.name))
+@dataclass(frozen=True)
+class _Resumed:
+    run: Path
+    function: str | None
+    checkpoint: Path | None = None
+    data: str | None = None  # what a run without a checkpoint was given
+
+
+def _resumed(path: Path) -> _Resumed | None:
+    if (run := run_to_resume(path)) is None:
+        return None
+    if (checkpoint := run / "last.safetensors").exists():
+        return _Resumed(run, _function_of(checkpoint), checkpoint)
+    request = read_request(run)
+    return _Resumed(run, request["function"], data=request["data"])
+
+
+def _check_numbers(epochs: int | None, nproc: int | None, save_every: float | None) -> None:
+    for name, count in (("epochs", epochs), ("nproc", nproc)):
+        if count is not None and count < 1:
+            raise error("bad-option", f"`{name}` must be 1 or more, not {count}")
+    if save_every is not None and not 0 <= save_every < math.inf:
+        raise error("bad-option", f"`save_every` must be 0 or more seconds, not {save_every}")
 
 
 @contextmanager
@@ -100,7 +121,8 @@ def _prepare(
     """Write the project, and leave trained weights and ONNX files until the run has new ones."""
     files, path = plan_files(network, spec, folder, force), folder.path
     name = INITIAL if folder.trained_weights(force) else WEIGHTS
-    in_place = resume and _function_of(path / name) == function_hash(inline(network.graph))
+    present = path / (name if (path / name).exists() else WEIGHTS)
+    in_place = resume and _function_of(present) == function_hash(inline(network.graph))
     start = None if in_place else starting_weights(network, weights, for_training=True)
     with folder.updating(files.model_hash) as staging:
         files.write(staging)
@@ -124,34 +146,49 @@ def train(
     resume: bool = False,
     overrides: Overrides = (),
     device: str = "auto",
+    nproc: int | None = None,
+    towers: str | Sequence[str] = (),
+    cache: bool = True,
+    save_every: float | None = None,
     force: bool = False,
 ) -> Trained:
     """Progress goes to stderr. The folder's earlier results stay until the run has ended well."""
-    if epochs is not None and epochs < 1:
-        raise error("bad-option", f"`epochs` must be 1 or more, not {epochs}")
-    if device not in ("auto", "cuda", "cpu"):
-        raise error("bad-option", f"there is no device `{device}`", hint="give auto, cuda or cpu")
+    _check_numbers(epochs, nproc, save_every)
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+        hint = "give auto, cpu, cuda or cuda:N"
+        raise error("bad-option", f"there is no device `{device}`", hint=hint)
     path = Path(output) if output else default_folder(spec)
-    checkpoint = _last_checkpoint(path) if resume else None
+    resumed = _resumed(path) if resume else None
+    checkpoint, data = (resumed.checkpoint, data or resumed.data) if resumed else (None, data)
     # A new run is sized by its data, and takes only vocabularies from its starting weights.
     start = checkpoint or weights
     network = compile_sized(spec, overrides, data, checkpoint, download=True, start=start)
     if not network.stages:
         hint = "write `train.loss`, or put `predicts: INPUT` on the last layer"
         raise error("missing-key", f"{spec} does not say what to learn", hint=hint)
-    if not (data or resume or network.data["location"] or network.data["rows"]):
+    if not (data or checkpoint or network.data["location"] or network.data["rows"]):
         raise error("no-data", f"{spec} names no data", hint="pass --data PATH")
     function = function_hash(inline(network.graph))
-    if checkpoint and _function_of(checkpoint) != function:
+    if resumed and resumed.function != function:
         hint = "give the same spec and --set as before, or train without --resume"
-        raise error("changed-function", f"{checkpoint.parent} trained another network", hint=hint)
+        raise error("changed-function", f"{resumed.run} trained another network", hint=hint)
     require("torch", "training", "train")
-    options = {"data": data and os.fspath(data), "epochs": epochs, "device": device}
+    require("tensorboard", "training", "train")
+    options = {
+        "data": data and os.fspath(data),
+        "epochs": epochs,
+        "device": device,
+        "nproc": nproc,
+        "towers": (towers if isinstance(towers, str) else ",".join(towers)) or None,
+        "save-every": save_every,
+    }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    folder = Folder(path)
-    with _undone_on_failure(folder, function, force):
-        _prepare(network, spec, folder, weights, resume, force)
-        result = _run_script(path, arguments + ["--resume"] * resume)
-    export(path)
-    verified = verify(path, device="cpu" if device == "cpu" else "auto")
+    arguments += ["--resume"] * resume + ["--no-cache"] * (not cache)
+    with locked(path):
+        folder = Folder(path)
+        with _undone_on_failure(folder, function, force):
+            _prepare(network, spec, folder, weights, resumed is not None, force)
+            result = _run_script(path, arguments)
+        export(path)
+        verified = verify(path, device="cpu" if device == "cpu" else "auto")
     return Trained(path, result["run"], result["kept"], result["history"], verified)

@@ -15,7 +15,23 @@ def command(
     weights: options.Weights = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last run.")] = False,
     overrides: options.Overrides = None,
-    device: options.Device = options.DeviceName.auto,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, cpu or cuda; cuda:1 is a second GPU.")
+    ] = "auto",
+    nproc: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Share each batch among N processes.")
+    ] = None,
+    towers: Annotated[
+        str | None,
+        typer.Option(metavar="DEVICES", help="One for each tower, such as cuda:0,cuda:1."),
+    ] = None,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Keep no decoded images on disk.")
+    ] = False,
+    save_every: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="Inside an epoch; 120 by default."),
+    ] = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
@@ -31,7 +47,11 @@ def command(
             weights=weights,
             resume=resume,
             overrides=overrides or (),
-            device=device.value,
+            device=device,
+            nproc=nproc,
+            towers=towers or (),
+            cache=not no_cache,
+            save_every=save_every,
             force=force,
         )
     if as_json:

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .data import Error
-from .hardware import is_out_of_memory
 from .project import Batch
+
+_OWN_FILES = ("model.py", "tower.py", "train.py")
 
 
 def diverged(message: str) -> Error:
@@ -24,18 +25,21 @@ def diverged(message: str) -> Error:
 @dataclass
 class NotFinite(Exception):
     step: str
+    update: int  # counted from 0
     loss: float
     cause: str | None
 
-    def at(self, when: str) -> Error:
+    def during(self, epoch: str) -> Error:
         whose = f" of the step `{self.step}`" if self.step else ""
         cause = f"; {self.cause}" if self.cause else ""
-        return diverged(f"the loss{whose} is {self.loss} by {when}{cause}")
+        return diverged(
+            f"the loss{whose} is {self.loss} by update {self.update + 1} of {epoch}{cause}"
+        )
 
 
 def _own_frame(frames: traceback.StackSummary) -> traceback.FrameSummary | None:
     """The innermost one in model.py or train.py."""
-    own = [frame for frame in frames if Path(frame.filename).name in ("model.py", "train.py")]
+    own = [frame for frame in frames if Path(frame.filename).name in _OWN_FILES]
     return own[-1] if own else None
 
 
@@ -43,10 +47,8 @@ def _line(frame: traceback.FrameSummary) -> str:
     return f"{frame.filename}, line {frame.lineno}"
 
 
-def failure(error: Exception, batch: Batch) -> Exception:
+def failure(error: Exception, batch: Batch) -> Error:
     """Names the line of model.py or train.py, in place of a traceback through PyTorch."""
-    if is_out_of_memory(error):
-        return error
     frame = _own_frame(traceback.extract_tb(error.__traceback__))
     place = f"{_line(frame)}," if frame else "the network"
     shapes = ", ".join(f"`{name}` is {list(tensor.shape)}" for name, tensor in batch.items())
@@ -93,12 +95,16 @@ class _Watcher(TorchFunctionMode):
         self.last = self.running.pop() or self.last
 
 
-def first_bad_layer(model: nn.Module, run: Callable[[], object]) -> str | None:
-    """The first whose weights are not finite; or else, as `run` runs, whose result is not."""
+def spoiled_layer(model: nn.Module) -> str | None:
     for name, parameter in model.named_parameters():
         if not parameter.isfinite().all():
             layer = name.rpartition(".")[0]
             return f"the first bad layer is `{layer}`, whose weights are not finite"
+    return None
+
+
+def first_bad_layer(model: nn.Module, run: Callable[[], object]) -> str | None:
+    """The first whose result is not finite, as `run` runs."""
     watcher = _Watcher()
     with contextlib.ExitStack() as hooks:
         for name, module in model.named_modules():

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 
 import torch
 from torch import nn
@@ -13,9 +14,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(wanted: str) -> torch.device:
-    if wanted == "cuda" and not torch.cuda.is_available():
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", wanted):
+        raise Error("device", f"there is no device `{wanted}`", "give auto, cpu, cuda or cuda:N")
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
         raise Error("device", "cannot train on CUDA: PyTorch finds no GPU", "use --device cpu")
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+    index, found = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
+    if index >= found:
+        message = f"there is no `{wanted}`: PyTorch finds {found} GPU{'s' * (found > 1)}"
+        raise Error("device", message, "they are numbered from cuda:0")
+    return torch.device("cuda", index)
 
 
 def has_fast_bf16(device: torch.device) -> bool:

@@ -30,6 +30,10 @@ class Layout:
         """Whether this is the process that prints, and that reads and writes the run's files."""
         return self.rank == 0
 
+    def splits(self, rows: int) -> bool:
+        """A training batch that lacks a row for some share goes whole to every process."""
+        return rows >= self.share[1]
+
     def describe(self) -> str:
         return f"on {self.device.type}"
 

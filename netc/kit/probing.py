@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .checkpoints import load_weights
 from .data import Arrays, Error
-from .runs import load_weights
 
 Calls = dict[str, list[tuple[Any, Any]]]  # for each module, each call's first input and its output
 

@@ -1,23 +1,33 @@
 """A run's folder: its checkpoints and its metrics. Nothing here is a pickle."""
 
-import dataclasses
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from safetensors.torch import save_file
 
 from . import data
+from .checkpoints import Tensors
+from .metrics import Metrics
 
 WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
-_OPTIMIZER = "optimizer/"
 _STATE = "netc.run"
+
+
+@dataclass
+class Underway:
+    """An epoch that has begun."""
+
+    stage: int  # counted from 0
+    rows: int  # its updates so far, times the rows of a full one
+    seconds: float
+    sums: list[Any]
+    gradients: dict[str, list[float]]
 
 
 @dataclass
@@ -29,105 +39,81 @@ class State:
     optimizer: str = ""
     data: str | None = None  # the command line's, so that --resume alone is enough
     epochs: int | None = None
+    underway: Underway | None = None
 
 
-def _save(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
-    seen: set[int] = set()
-    for name, tensor in tensors.items():  # a tied weight is stored under each of its names
-        tensors[name] = tensor.detach().cpu().contiguous()
-        if tensors[name].data_ptr() in seen:
-            tensors[name] = tensors[name].clone()
-        seen.add(tensors[name].data_ptr())
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        with data.replacing(path) as scratch:
-            save_file(tensors, scratch, metadata)
-    except SafetensorError as error:
-        raise data.Error("io", f"cannot write {path}: {error}") from None
+        yield
+    except (OSError, SafetensorError) as error:
+        message = f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
+        hint = "earlier checkpoints are kept; once the disk has room, --resume goes on"
+        raise data.Error("io", message, hint) from None
+
+
+def _save(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
+    seen: set[int] = set()
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    for name, tensor in plain.items():  # a tied weight is stored under each of its names
+        if tensor.data_ptr() in seen:
+            plain[name] = tensor.clone()
+        seen.add(tensor.data_ptr())
+    with _writing(path), data.replacing(path) as scratch:
+        save_file(plain, scratch, metadata)
 
 
 def _copy(source: Path, target: Path) -> None:
-    with data.replacing(target) as scratch:
+    with _writing(target), data.replacing(target) as scratch:
         shutil.copyfile(source, scratch)
-
-
-def load_weights(model: nn.Module, path: Path) -> dict[str, Tensor]:
-    """Returns the file's other tensors: those of the optimiser."""
-    tensors = load_file(path)
-    others = {name: tensors.pop(name) for name in list(tensors) if name.startswith(_OPTIMIZER)}
-    try:
-        model.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise data.Error("bad-weights", f"{path} does not fit model.py. {error}") from None
-    return others
 
 
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.number = folder, int(folder.name)
         self.best, self.last = folder / "best.safetensors", folder / "last.safetensors"
+        self._metrics = Metrics(folder)
 
     @classmethod
-    def all(cls, project: Path) -> list["Run"]:
-        folders = (path for path in project.glob("runs/*") if path.name.isdecimal())
-        return sorted(map(cls, folders), key=lambda run: run.number)
-
-    @classmethod
-    def create(cls, project: Path) -> "Run":
-        number = max((run.number for run in cls.all(project)), default=0) + 1
-        folder = project / "runs" / str(number)
-        folder.mkdir(parents=True)
-        if (project / "spec.yaml").exists():  # so that its weights outlive a change of the spec
-            shutil.copyfile(project / "spec.yaml", folder / "spec.yaml")
+    def create(cls, project: Path, request: dict[str, Any]) -> "Run":
+        """`request` is what --resume needs until there is a checkpoint."""
+        numbers = [int(folder.name) for folder in data.run_folders(project)]
+        folder = project / "runs" / str(max(numbers, default=0) + 1)
+        scratch = folder.with_name(f".partial-{folder.name}")
+        with _writing(folder):
+            data.write_text(scratch / data.REQUEST, json.dumps(request) + "\n")
+            if (project / "spec.yaml").exists():  # so that its weights outlive a change of the spec
+                shutil.copyfile(project / "spec.yaml", scratch / "spec.yaml")
+            scratch.rename(folder)
         return cls(folder)
 
-    @classmethod
-    def latest(cls, project: Path) -> "Run":
-        """The last run that has a checkpoint."""
-        runs = [run for run in cls.all(project) if run.last.exists()]
-        if not runs:
-            message = f"{project} has no run with a checkpoint to resume"
-            raise data.Error("no-run", message, "train without --resume")
-        return runs[-1]
+    def discard(self) -> None:
+        """Of a run that could not begin."""
+        shutil.rmtree(self.folder)
+        if not any(self.folder.parent.iterdir()):
+            self.folder.parent.rmdir()
 
     def read_state(self) -> State:
-        return State(**json.loads(data.read_metadata(self.last)[_STATE]))
+        stored = json.loads(data.read_metadata(self.last)[_STATE])
+        underway = stored.pop("underway", None)
+        return State(**stored, underway=Underway(**underway) if underway else None)
 
-    def save_best(self, model: nn.Module, provenance: data.Provenance) -> None:
-        _save(self.best, dict(model.state_dict()), provenance.metadata())
+    def save_best(self, weights: Tensors, provenance: data.Provenance) -> None:
+        _save(self.best, weights, provenance.metadata())
 
-    def save_last(
-        self,
-        model: nn.Module,
-        optimizers: Sequence[torch.optim.Optimizer],
-        provenance: data.Provenance,
-        state: State,
-    ) -> None:
-        tensors = dict(model.state_dict())
-        for index, optimizer in enumerate(optimizers):
-            for name, parameter in model.named_parameters():
-                for key, value in optimizer.state.get(parameter, {}).items():
-                    tensors[f"{_OPTIMIZER}{name}/{key}{f'/{index}' * bool(index)}"] = value
-        progress = {_STATE: json.dumps(dataclasses.asdict(state))}
-        _save(self.last, tensors, provenance.metadata() | progress)
-        lines = "".join(f"{json.dumps(row)}\n" for row in state.history)
-        data.write_text(self.folder / "metrics.jsonl", lines)
+    def save_last(self, tensors: Tensors, provenance: data.Provenance, state: State) -> None:
+        stored = {key: value for key, value in vars(state).items() if value is not None}
+        _save(
+            self.last, tensors, provenance.metadata() | {_STATE: json.dumps(stored, default=vars)}
+        )
+        self.save_metrics(state)
+
+    def save_metrics(self, state: State) -> None:
+        with _writing(self.folder):
+            self._metrics.write(state.history)
 
     def publish(self, project: Path) -> None:
         """Make the kept weights the folder's. Those that runs start from are set aside first."""
         if not (project / INITIAL).exists():
             _copy(project / WEIGHTS, project / INITIAL)
         _copy(self.best, project / WEIGHTS)
-
-
-def restore_optimizers(
-    model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], saved: dict[str, Tensor]
-) -> None:
-    for path, value in saved.items():
-        name, key, *step = path.removeprefix(_OPTIMIZER).split("/")
-        optimizer = optimizers[int(step[0]) if step else 0]
-        parameter = model.get_parameter(name)
-        if key == "step":
-            device = parameter.device if optimizer.defaults.get("fused") else "cpu"
-            optimizer.state[parameter][key] = value.to(device, copy=True)
-        else:  # a fused step reads it in the parameter's own memory order
-            optimizer.state[parameter][key] = torch.empty_like(parameter).copy_(value)

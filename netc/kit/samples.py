@@ -1,9 +1,8 @@
 """The grid of images that a run saves after each epoch."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from . import data
@@ -32,7 +31,7 @@ def decoded(model: nn.Module, samples: Samples, arguments: list[Tensor], levels:
 
 
 @torch.no_grad()
-def save_samples(model: nn.Module, samples: Samples, feed: StageFeed, path: Path) -> None:
+def draw_samples(model: nn.Module, samples: Samples, feed: StageFeed) -> NDArray[np.uint8]:
     """From the same rows and the same noise each time, so that epochs can be compared."""
     model.eval()
     batch = feed.fixed_batch(_DECODED_COUNT if samples.decoded else _COUNT)
@@ -51,4 +50,4 @@ def save_samples(model: nn.Module, samples: Samples, feed: StageFeed, path: Path
         outputs = getattr(model, samples.method)(*arguments)
         values = outputs[samples.output] if isinstance(outputs, tuple) else outputs
         pixels = field.greys(values.cpu().numpy(), samples.logits)
-    data.write_png(data.grid(pixels), path)
+    return data.grid(pixels)

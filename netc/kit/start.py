@@ -16,8 +16,12 @@ class Start:
     state: State
     run: Run | None = None  # the one to go on with
 
+    @property
+    def from_checkpoint(self) -> bool:
+        return self.run is not None and self.weights == self.run.last
 
-def _edited_model(folder: Path) -> str | None:
+
+def edited_model(folder: Path) -> str | None:
     try:
         written = json.loads((folder / "build.json").read_text(encoding="utf-8"))["model"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
@@ -33,14 +37,24 @@ def _provenance(path: Path) -> data.Provenance:
     return found
 
 
+def _another_network(run: Run) -> data.Error:
+    message = f"run {run.number} trained another network than the one that is here now"
+    return data.Error("changed-function", message, "train without --resume, to start a new run")
+
+
 def find_start(folder: Path, resume: bool) -> Start:
     initial = folder / (INITIAL if (folder / INITIAL).exists() else WEIGHTS)
-    provenance, edited = _provenance(initial), _edited_model(folder)
-    if not resume:
+    provenance, edited = _provenance(initial), edited_model(folder)
+    if not resume or (found := data.run_to_resume(folder)) is None:
         return Start(initial, provenance, edited, State())
-    run = Run.latest(folder)
+    run = Run(found)
+    if not run.last.exists():
+        request = data.read_request(found)
+        if request["function"] != provenance.function:
+            raise _another_network(run)
+        state = State(data=request["data"], epochs=request["epochs"])
+        return Start(initial, provenance, edited, state, run)
     saved = _provenance(run.last)
     if (saved.function, saved.edited_model) != (provenance.function, edited):
-        message = f"run {run.number} trained another network than the one that is here now"
-        raise data.Error("changed-function", message, "train without --resume, to start a new run")
+        raise _another_network(run)
     return Start(run.last, saved, edited, run.read_state(), run)

@@ -1,31 +1,28 @@
 """A training run, from the starting weights to the kept ones."""
 
-import math
-import sys
 import time
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
-from . import data, hardware
-from .divergence import diverged
+from . import checkpoints, data, interrupts
+from .epochs import Epoch
 from .feeding import Feed, StageFeed
 from .fitted import store_scales, store_vectors, wanted_vectors
+from .layout import Layout
 from .learner import Learner
-from .progress import bar
+from .options import Options
+from .processes import joined
+from .progress import say
 from .project import Project, Stage
-from .runs import Run, load_weights, restore_optimizers
-from .samples import save_samples
-from .start import find_start
+from .runs import Run
+from .samples import draw_samples
+from .start import Start, find_start
 
 # In a stage of many epochs, those within a second of each other share a checkpoint and a line.
 _FEW_EPOCHS, _SAVE_SECONDS = 50, 1.0
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def _watched(row: dict[str, Any]) -> dict[str, float]:
@@ -47,29 +44,62 @@ def _comparable(first: Stage, second: Stage) -> bool:
     return measured_alike and watches[0] == watches[1]
 
 
+def _describe_data(feed: Feed) -> None:
+    say(f"data: {feed.describe()}")
+    for field in feed.fields:
+        if not isinstance(field, data.Class):
+            continue
+        found, count = len(field.labels or ()), field.count or 0
+        if found < count:
+            say(
+                f"note: the data has {found:,} of the {count:,} classes of `{field.name}`; "
+                "`classes: auto` would leave the others out"
+            )
+
+
 class Trainer:
-    def __init__(
-        self, project: Project, location: str | None, epochs: int | None, resume: bool, device: str
-    ) -> None:
+    def __init__(self, project: Project, options: Options, layout: Layout) -> None:
         if all(isinstance(field, data.Noise) for field in project.inputs):
             raise data.Error("training", "every input is noise, so there is no data to learn from")
-        self.project, self.device = project, hardware.choose_device(device)
-        start = find_start(project.folder, resume)
-        self.state = start.state
-        self.state.data = location or self.state.data
-        self.state.epochs = epochs or self.state.epochs
+        if (batch := min(stage.batch for stage in project.stages)) < layout.share[1]:
+            message = f"{layout.share[1]} processes cannot share a batch of {batch}"
+            raise data.Error("training", message, "`train.batch` is the whole batch; raise it")
+        self.project, self.options, self.layout = project, options, layout
+        start = layout.lead(lambda: find_start(project.folder, options.resume))
+        self.state = state = start.state
+        state.data = options.location or state.data
+        state.epochs = layout.lead(lambda: options.epochs or state.epochs)
+        request = {
+            "function": start.provenance.function,
+            "data": state.data,
+            "epochs": state.epochs,
+        }
+        self.run = start.run or layout.lead(lambda: Run.create(project.folder, request))
+        if options.resume and not start.from_checkpoint:
+            say(f"note: run {self.run.number} has no checkpoint, so it starts from the beginning")
+        try:
+            self._prepare(start)
+        except Exception:  # bad data must not take a number, nor be what --resume finds
+            if layout.leader and start.run is None:
+                self.run.discard()
+            raise
+        self._signals: set[int] = set()
+        self._saved_at = self._reported_at = time.monotonic()
+
+    def _prepare(self, start: Start) -> None:
+        project, layout, cache = self.project, self.layout, self.options.cache
         source = replace(project.source, location=self.state.data or project.source.location)
-        self.feed = Feed(source, project.inputs, start.provenance, self.device, resume)
-        self._describe_data()
-        self.model = project.model()
-        self._optimizer_tensors = load_weights(self.model, start.weights)
-        store_scales(self.model, self.feed.fields)
+        resuming = start.from_checkpoint
+        self.feed = Feed(source, project.inputs, start.provenance, layout.device, resuming, cache)
+        _describe_data(self.feed)
+        model = project.model()
+        self._optimizer_tensors = checkpoints.load_weights(model, start.weights, layout)
+        store_scales(model, self.feed.fields)
         for vectors in wanted_vectors(project.vectors, start.provenance):
-            _say(store_vectors(self.model, vectors, self.feed.fields))
-        hardware.place(self.model, self.device)
-        if start.run is None:  # bad data stops the run before it takes a number
+            say(store_vectors(model, vectors, self.feed.fields))
+        self.model = layout.place(model)
+        if not resuming:
             StageFeed(self.feed, project.stages[0], project.seed)
-        self.run = start.run or Run.create(project.folder)
         self.provenance = data.Provenance(
             start.provenance.function,
             tuple(self.feed.fields),
@@ -78,75 +108,132 @@ class Trainer:
             edited_model=start.edited_model,
             holdout=self.feed.holdout,
         )
-        self._saved_at = time.monotonic()
-
-    def _describe_data(self) -> None:
-        _say(f"data: {self.feed.describe()}")
-        for field in self.feed.fields:
-            if not isinstance(field, data.Class):
-                continue
-            found, count = len(field.labels or ()), field.count or 0
-            if found < count:
-                _say(
-                    f"note: the data has {found:,} of the {count:,} classes of `{field.name}`; "
-                    "`classes: auto` would leave the others out"
-                )
 
     def train(self) -> dict[str, Any]:
-        history = self.state.history
-        first = history[-1]["stage"] - 1 if history else 0
-        for index, stage in list(enumerate(self.project.stages))[first:]:
-            if index > first and self.project.stages[index - 1].best:
-                load_weights(self.model, self.run.best)
-            self._stage(index, replace(stage, epochs=self.state.epochs or stage.epochs))
-        if self.state.best is None:
-            self.run.save_best(self.model, self.provenance)
-        self.run.publish(self.project.folder)
-        kept = history[-1 if self.state.best is None else self.state.best]
-        label = f"stage {kept['stage']}, " * (len(self.project.stages) > 1)
+        state, stages, history = self.state, self.project.stages, self.state.history
+        first = (
+            state.underway.stage if state.underway else history[-1]["stage"] - 1 if history else 0
+        )
+        with interrupts.deferred() as self._signals:
+            self._complete_checkpoint()
+            for index, stage in list(enumerate(stages))[first:]:
+                if index > first and stages[index - 1].best:
+                    checkpoints.reload_weights(self.model, self.run.best, self.layout)
+                self._stage(index, replace(stage, epochs=state.epochs or stage.epochs))
+            if state.best is None:
+                self._save_best(checkpoints.whole_weights(self.model, self.layout))
+            self.layout.lead(lambda: self.run.publish(self.project.folder))
+        kept = history[-1 if state.best is None else state.best]
+        label = f"stage {kept['stage']}, " * (len(stages) > 1)
         figures = _describe(_watched(kept))
-        _say(f"kept {label}epoch {kept['epoch']} of run {self.run.number}: {figures}")
+        say(f"kept {label}epoch {kept['epoch']} of run {self.run.number}: {figures}")
         return {"run": self.run.number, "kept": kept, "history": history}
 
+    def _save_best(self, weights: checkpoints.Tensors) -> None:
+        self.layout.lead(lambda: self.run.save_best(weights, self.provenance))
+
+    def _is_best(self) -> bool:
+        """Whether the weights as they are now are those to keep."""
+        return self.state.underway is None and self.state.best == len(self.state.history) - 1
+
+    def _save(self, learner: Learner) -> None:
+        """`last` comes first: the other files follow from it, and it does not follow from them."""
+        weights = checkpoints.whole_weights(self.model, self.layout)
+        tensors = weights | checkpoints.whole_optimizers(
+            self.model, learner.optimizers, self.layout
+        )
+        self.layout.lead(lambda: self.run.save_last(tensors, self.provenance, self.state))
+        if self._is_best():
+            self._save_best(weights)
+        self._saved_at = time.monotonic()
+
+    def _complete_checkpoint(self) -> None:
+        """A kill may have come just after `last` was written."""
+        self.layout.lead(lambda: self.run.save_metrics(self.state))
+        if self._is_best():
+            self._save_best(checkpoints.whole_weights(self.model, self.layout))
+
     def _stage(self, index: int, stage: Stage) -> None:
-        feed = StageFeed(self.feed, stage, self.project.seed)
+        state, feed = self.state, StageFeed(self.feed, stage, self.project.seed)
+        rows = [row for row in state.history if row["stage"] == index + 1]
+        if state.underway:  # its epoch is finished, however few --epochs asks for
+            stage = replace(stage, epochs=max(stage.epochs, len(rows) + 1))
+        self._check_alike(feed)
         noises = [field for field in self.feed.fields if isinstance(field, data.Noise)]
-        learner = Learner(self.model, stage, self.device, noises)
+        learner = Learner(self.model, stage, self.layout, noises)
         kinds = " and ".join(type(optimizer).__name__ for optimizer in learner.optimizers)
-        rows = [row for row in self.state.history if row["stage"] == index + 1]
-        if rows:
+        if rows or state.underway:
             self._restore(learner.optimizers, kinds)
-        self._optimizer_tensors, self.state.optimizer = {}, kinds
+        self._optimizer_tensors, state.optimizer = {}, kinds
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
-        place = f"on {self.device.type} in {learner.precision}"
-        _say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
-        while not self._finished(stage, rows):
+        place = f"{self.layout.describe()} in {learner.precision}"
+        say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
+        while state.underway or not self._finished(stage, rows):
             title = f"{label}epoch {len(rows) + 1}/{stage.epochs}"
-            row = self._epoch(index, learner, feed, rows, title)
+            epoch = Epoch(learner, feed, index, [_watched(row) for row in rows], title)
+            row = epoch.run(self.project.seed, state.underway, lambda e: self._pause(learner, e))
+            state.underway = None
             rows.append(row)
-            self.state.history.append(row)
-            improved = self._keep_if_best(stage)
-            due = stage.epochs <= _FEW_EPOCHS or time.monotonic() - self._saved_at > _SAVE_SECONDS
-            finished = self._finished(stage, rows)
-            if improved or due or finished:  # `last` must say which epoch `best` holds
-                self.run.save_last(self.model, learner.optimizers, self.provenance, self.state)
-            if due or finished:
+            state.history.append(row)
+            self._choose_best(stage)
+            stop, late = self._wishes(self._reported_at, _SAVE_SECONDS)
+            reported = late or stage.epochs <= _FEW_EPOCHS or self._finished(stage, rows)
+            if reported:
                 self._save_samples(feed, row)
-                self._saved_at = time.monotonic()
+            if reported or stop or self._is_best():
+                self._save(learner)
+            if reported:
+                self._reported_at = time.monotonic()
                 val = f"  |  val {_describe(row['val'])}" if row["val"] else ""
-                _say(f"{title}  {_describe(row['train'])}{val}  ({row['seconds']:.1f} s)")
+                say(f"{title}  {_describe(row['train'])}{val}  ({row['seconds']:.1f} s)")
+            if stop:
+                raise KeyboardInterrupt
+
+    def _wishes(self, since: float, seconds: float) -> tuple[bool, ...]:
+        """Whether the run has been told to stop, and whether that time has passed."""
+        return self.layout.agree(bool(self._signals), time.monotonic() - since >= seconds)
+
+    def _pause(self, learner: Learner, epoch: Epoch) -> None:
+        stop, late = self._wishes(self._saved_at, self.options.save_every)
+        if stop or late:
+            self.state.underway = epoch.underway()
+            self._save(learner)
+        if stop:
+            raise KeyboardInterrupt
+
+    def _check_alike(self, feed: StageFeed) -> None:
+        """Each machine has its own copy of the folder and of the data."""
+        stage = feed.stage
+        own = {
+            "model.py": data.code_hash((self.project.folder / "model.py").read_bytes()),
+            "the number of rows": (len(feed.train), len(feed.val or ())),
+            "the seed": self.project.seed,
+            "the stage's epochs, batch or accumulate": (
+                stage.epochs,
+                stage.batch,
+                stage.accumulate,
+            ),
+        }
+        first, *others = self.layout.gather(own)
+        for rank, other in enumerate(others, 1):
+            for what in (what for what in own if other[what] != first[what]):
+                message = (
+                    f"processes 0 and {rank} differ in {what}: {first[what]} and {other[what]}"
+                )
+                raise data.Error("training", message, "give each machine the same folder and data")
 
     def _save_samples(self, feed: StageFeed, row: dict[str, Any]) -> None:
         if self.project.samples:
             stage = f"stage{row['stage']}_" if len(self.project.stages) > 1 else ""
             path = self.run.folder / "samples" / f"{stage}epoch{row['epoch']:03}.png"
-            save_samples(self.model, self.project.samples, feed, path)
+            grid = draw_samples(self.model, self.project.samples, feed)
+            self.layout.lead(lambda: data.write_png(grid, path))
 
     def _restore(self, optimizers: list[torch.optim.Optimizer], now: str) -> None:
         if (before := self.state.optimizer) != now:
             message = f"run {self.run.number} used {before}, and cannot go on with {now}"
             raise data.Error("changed-function", message, "train without --resume")
-        restore_optimizers(self.model, optimizers, self._optimizer_tensors)
+        checkpoints.restore_optimizers(self.model, optimizers, self._optimizer_tensors, self.layout)
 
     def _finished(self, stage: Stage, rows: list[dict[str, Any]]) -> bool:
         if rows and stage.best and stage.best.patience:
@@ -155,60 +242,31 @@ class Trainer:
                 return True
         return len(rows) >= stage.epochs
 
-    def _keep_if_best(self, stage: Stage) -> bool:
+    def _choose_best(self, stage: Stage) -> None:
         """An earlier stage's best stands until it is beaten, if both watch the same figure."""
         history, stages = self.state.history, self.project.stages
-        if stage.best is None:
-            self.state.best = None
-            return False
-        if self.state.best is not None:
+        if stage.best and self.state.best is not None:
             old, score = history[self.state.best], stage.best.score
             rivals = _comparable(stages[old["stage"] - 1], stage)
             if rivals and score(_watched(history[-1])) <= score(_watched(old)):
-                return False
-        self.state.best = len(history) - 1
-        self.run.save_best(self.model, self.provenance)
-        return True
+                return
+        self.state.best = len(history) - 1 if stage.best else None
 
-    def _epoch(
-        self, index: int, learner: Learner, feed: StageFeed, rows: list[dict[str, Any]], title: str
-    ) -> dict[str, Any]:
-        began, stage, epoch, sizes = time.monotonic(), learner.stage, len(rows), feed.sizes()
-        # Order, augmentation and dropout follow from this alone, so a resumed run is the same run.
-        seeds = np.random.SeedSequence([self.project.seed, index, epoch])
-        torch.manual_seed(int(seeds.generate_state(1)[0]))
-        updates, watched = math.ceil(len(sizes) / stage.accumulate), [_watched(row) for row in rows]
 
-        def rate(update: int) -> float:
-            return stage.schedule.scale(epoch * updates + update, updates, stage.epochs, watched)
+def holding(project: Project, options: Options) -> AbstractContextManager[None]:
+    """The folder's lock, unless the command that started this one has it."""
+    return nullcontext() if options.parent else data.locked(project.folder)
 
-        with bar(title, updates) as advance:
-            batches = feed.training_batches(torch.initial_seed())
-            figures = learner.train_epoch(batches, updates, rate, advance, title)
-            # The loss comes before each update, so it cannot show what the last one did.
-            for name, tensor in self.model.state_dict().items():
-                if not tensor.isfinite().all():
-                    raise diverged(f"`{name}` is not finite after {title}")
-            advance(0, "validating")
-            val = learner.evaluate(feed.validation_batches())
-        lr = learner.optimizers[0].defaults["lr"] * rate(updates - 1)
-        seconds = round(time.monotonic() - began, 3)
-        return {
-            "stage": index + 1,
-            "epoch": epoch + 1,
-            "lr": lr,
-            "seconds": seconds,
-            "train": figures,
-            "val": val,
-        }
+
+def run(project: Project, options: Options) -> dict[str, Any]:
+    """Returns the run's number, its history, and the row of the epoch whose weights were kept."""
+    with joined(project, options) as layout, ExitStack() as lock:
+        layout.lead(lambda: lock.enter_context(holding(project, options)))
+        return Trainer(project, options, layout).train()
 
 
 def train(
-    project: Project,
-    location: str | None = None,
-    epochs: int | None = None,
-    resume: bool = False,
-    device: str = "auto",
+    project: Project, location: str | None = None, epochs: int | None = None, **others: Any
 ) -> dict[str, Any]:
-    """Returns the run's number, its history, and the row of the epoch whose weights were kept."""
-    return Trainer(project, location, epochs, resume, device).train()
+    """`run`, with the fields of `Options` as arguments."""
+    return run(project, Options(location, epochs, **others))

@@ -1,6 +1,7 @@
 """Tiny projects, trained in this process: starting train.py would cost seconds each time."""
 
 import copy
+import json
 import runpy
 import sys
 import types
@@ -15,6 +16,7 @@ from safetensors.torch import load_file
 
 import netc
 from netc import kit
+from netc.kit.epochs import epoch_seed
 from netc.spec import dump
 
 POINTS = torch.from_numpy(np.random.default_rng(0).standard_normal((12, 3), np.float32))
@@ -153,10 +155,31 @@ def gan(steps=(CRITIC, GENERATOR), **train):
     return document | {"modules": copy.deepcopy(modules), "outputs": ["fake"]}
 
 
-def seed_epoch(epoch, stage=0):
-    """PyTorch's generator as the trainer has it, with the seed 0, when an epoch starts."""
-    torch.manual_seed(int(np.random.SeedSequence([0, stage, epoch]).generate_state(1)[0]))
+def epoch_order(epoch, rows=12):
+    """Of the rows, as the trainer has them with the seed 0."""
+    return np.random.default_rng(epoch_seed(0, 0, epoch)).permutation(rows)
+
+
+def pass_seed(epoch, number):
+    """Of the noise of an epoch's pass, with the seed 0. The next seed is that of its dropout."""
+    return epoch_seed(0, 0, epoch) + number * 4099
 
 
 def changed(project):
     return {k for k, v in project.weights().items() if not torch.equal(v, project.initial[k])}
+
+
+def history_of(project, run=1):
+    lines = (project.folder / f"runs/{run}/metrics.jsonl").read_text().splitlines()
+    return list(map(json.loads, lines))
+
+
+def figures(history):
+    return [{key: value for key, value in row.items() if key != "seconds"} for row in history]
+
+
+def scattered(layers, rows, val=0.2, **train):
+    """Like `points`, with any number of rows and a validation split."""
+    xs = np.random.default_rng(1).standard_normal((rows, 3))
+    data = [{"x": x.tolist(), "label": "abc"[x.argmax()]} for x in xs]
+    return points(layers, **train) | {"data": {"rows": data, "split": {"val": val}}}

@@ -17,6 +17,7 @@ from .projects import (
     OUT,
     POINTS,
     Project,
+    figures,
     pictures,
     points,
     same,
@@ -53,10 +54,6 @@ def interrupt(monkeypatch, epoch):
     monkeypatch.setattr(Learner, "evaluate", evaluate)
 
 
-def figures(history):
-    return [{key: value for key, value in row.items() if key != "seconds"} for row in history]
-
-
 @pytest.mark.parametrize(
     ("settings", "epoch"),
     [
@@ -89,7 +86,8 @@ def test_resuming_convolutions_with_augmentation_remembers_the_data(tmp_path):
 
 
 def test_resuming_needs_a_run_of_the_same_network_and_optimiser(tmp_path):
-    project = Project(tmp_path, points())
+    project = Project(tmp_path, points()).train()
+    shutil.rmtree(project.folder / "runs")
     with pytest.raises(Error, match="no run with a checkpoint"):
         project.train(resume=True)
     project.train()

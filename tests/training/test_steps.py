@@ -16,13 +16,15 @@ from .projects import (
     Project,
     changed,
     dense,
+    epoch_order,
+    figures,
     gan,
+    pass_seed,
     points,
     same,
-    seed_epoch,
     unlabelled,
 )
-from .test_runs import figures, interrupt
+from .test_runs import interrupt
 
 SGD = partial(torch.optim.SGD, lr=0.1)
 SHARES = POINTS.sigmoid()
@@ -38,8 +40,14 @@ def gan_by_hand(initial, rounds, optimizers, minimax=False, batch=2, accumulate=
             hidden.tanh(), weights[f"{module}.out.weight"], weights[f"{module}.out.bias"]
         )
 
-    def on_fakes(reals):
-        return run("critic", run("generator", torch.cat([torch.randn(len(x), 2) for x in reals])))
+    def noise(rows, number):
+        random = torch.Generator().manual_seed(pass_seed(epoch, number))
+        return torch.randn(rows, 2, generator=random)
+
+    def on_fakes(reals, step):
+        first = 12 // batch - len(batches) - len(reals)
+        z = torch.cat([noise(len(x), 2 * n + step) for n, x in enumerate(reals, first)])
+        return run("critic", run("generator", z))
 
     def descend(optimizer, loss):
         optimizer.zero_grad()
@@ -53,14 +61,15 @@ def gan_by_hand(initial, rounds, optimizers, minimax=False, batch=2, accumulate=
         for make, module in zip(optimizers, ("critic", "generator"), strict=True)
     )
     for epoch in range(2):
-        seed_epoch(epoch)
-        batches = list(POINTS[torch.randperm(12)].split(batch))
+        batches = list(POINTS[epoch_order(epoch)].split(batch))
         for k in rounds:
             for _ in range(k):
                 reals, batches = batches[:accumulate], batches[accumulate:]
                 on_reals = run("critic", torch.cat(reals))
-                descend(critic, -on_reals.sigmoid().log() - (1 - on_fakes(reals).sigmoid()).log())
-            fooled = on_fakes(reals).sigmoid()
+                descend(
+                    critic, -on_reals.sigmoid().log() - (1 - on_fakes(reals, 0).sigmoid()).log()
+                )
+            fooled = on_fakes(reals, 1).sigmoid()
             descend(generator, (1 - fooled).log() if minimax else -fooled.log())
         assert not batches
     return {name: value.detach() for name, value in weights.items()}
@@ -145,8 +154,8 @@ def test_an_rbms_update_is_contrastive_divergence(tmp_path, k):
     names = ("rbm.weight", "rbm.bias", "rbm.visible_bias")
     w, b, a = (project.initial[name] for name in names)
     for epoch in range(4):
-        seed_epoch(epoch)
-        v0 = vk = SHARES[torch.randperm(12)]
+        torch.manual_seed(pass_seed(epoch, 0) + 1)
+        v0 = vk = SHARES[epoch_order(epoch)]
         h0 = hk = torch.sigmoid(v0 @ w.T + b)
         for _ in range(k):
             vk = torch.sigmoid(torch.bernoulli(hk) @ w + a)

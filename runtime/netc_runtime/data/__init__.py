@@ -11,6 +11,7 @@ from .files import cache_folder, replacing, write_text
 from .grids import grid, write_png
 from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
+from .run_folders import REQUEST, locked, read_request, run_folders, run_to_resume
 from .sequences import Frames, Sequential, Text
 from .sources import Source
 from .splits import Holdout, find_splits, read_splits
@@ -20,6 +21,7 @@ from .vectors import read_vectors
 
 __all__ = [
     "DECODERS",
+    "REQUEST",
     "Arrays",
     "Class",
     "Error",
@@ -44,11 +46,15 @@ __all__ = [
     "find_splits",
     "grid",
     "listing",
+    "locked",
     "read_metadata",
     "read_provenance",
+    "read_request",
     "read_splits",
     "read_vectors",
     "replacing",
+    "run_folders",
+    "run_to_resume",
     "unreadable_report",
     "write_png",
     "write_text",
