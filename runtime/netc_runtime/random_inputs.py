@@ -1,5 +1,6 @@
 """Made-up tensors that an ONNX file takes, from what the file alone says."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -14,6 +15,7 @@ from .model import Model
 from .sampling import Sampling
 
 _USUAL_SIZE = 32
+_MOST_VALUES = 1 << 40
 
 
 def require_count(name: str, value: Any) -> None:
@@ -92,6 +94,8 @@ class RandomInputs:
         if dtype is None:
             message = f"the input `{name}` is no tensor of numbers, so netc cannot make one up"
             raise Error("bad-model", message)
+        if math.prod(shape) > _MOST_VALUES:
+            raise Error("too-large", f"`{name}` would be {shape}, which no memory holds")
         if dtype.kind == "f":
             return random.random(shape, np.float32).astype(dtype, copy=False)
         if dtype == np.uint8:
