@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from handwritten_loops import PixelCnn
+from handwritten_networks import PixelCnn
 from safetensors.torch import load_file
 from timing import alternate, print_ratio, print_ratio_heading
 

@@ -1,5 +1,7 @@
 """What the benchmarks share: timing side by side, and printing a table."""
 
+import compileall
+import importlib.util
 import os
 import platform
 import statistics
@@ -24,10 +26,13 @@ class Process:
     output: str
 
 
-def run_process(command: Sequence[object]) -> Process:
+def run_process(command: Sequence[object], **environment: object) -> Process:
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
-        child = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
+        child = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, env=variables
+        )
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.perf_counter() - began, status
         output.seek(0)
@@ -39,14 +44,15 @@ def run_process(command: Sequence[object]) -> Process:
 
 
 def alternate(
-    work: Mapping[str, Callable[[], object]], rounds: int, calls: int
+    work: Mapping[str, Callable[[], object]], rounds: int, calls: int, warm_up: bool = True
 ) -> dict[str, float]:
     """Each one's median seconds. They take turns, so that a slow spell falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in work}
     for _ in range(rounds):
         for name, function in work.items():
             time.sleep(0.2)  # until the last one's threads have stopped spinning
-            function()
+            if warm_up:
+                function()
             for _ in range(calls):
                 began = time.perf_counter()
                 function()
@@ -54,24 +60,44 @@ def alternate(
     return {name: statistics.median(found) for name, found in times.items()}
 
 
-def print_heading(*columns: str) -> None:
+def installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
+def compile_netc() -> None:
+    """As pip does on installing, and has done for the peers."""
+    for package in ("netc", "runtime"):
+        compileall.compile_dir(HERE.parent / package, quiet=1)
+
+
+def print_machine() -> None:
+    threads = os.environ.get("OMP_NUM_THREADS")
+    limit = f" (OMP_NUM_THREADS={threads})" if threads else ""
     print(
-        f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()},",
-        end=" ",
+        f"{platform.platform()}, {os.cpu_count()} cores{limit},",
+        f"Python {platform.python_version()}, torch {version('torch')}\n",
     )
-    print(f"torch {version('torch')}\n")
+
+
+def print_columns(*columns: str) -> None:
     print_row(*columns)
     print_row(*["---"] * len(columns))
+
+
+def print_heading(*columns: str) -> None:
+    print_machine()
+    print_columns(*columns)
 
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def print_ratio(work: str, ours: float, peer: str, theirs: float, remark: str = "") -> None:
-    def shown(seconds: float) -> str:
-        return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+def shown(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
+
+def print_ratio(work: str, ours: float, peer: str, theirs: float, remark: str = "") -> None:
     print_row(work, shown(ours), peer, shown(theirs), f"{theirs / ours:.2f}x", remark)
 
 
