@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from . import data
+from .progress import say
 
 _VARIANTS = 3  # settings that are kept for one split
 _IDLE_SECONDS = 30 * 24 * 3600
@@ -58,7 +58,7 @@ class CacheFolder:
         try:
             lock.acquire(timeout=2)
         except Timeout:
-            print("waiting for another process that reads the same images", file=sys.stderr)
+            say("waiting for another process that reads the same images")
             lock.acquire()
         try:
             with self._tidying:

@@ -18,7 +18,7 @@ from .augment import Chance, Crop, dither
 from .caching import ImageCache
 from .hardware import image_memory
 from .loading import SMALL, Loader, Rows
-from .progress import bar
+from .progress import bar, say
 from .project import Batch, Stage
 
 Share = tuple[int, int]  # a rank, and how many there are
@@ -71,7 +71,7 @@ class Feed:
             examples = data.Examples(fields, self.tables[split])
             self._decode(examples, split)
             if examples.unreadable:
-                print(f"warning: {data.unreadable_report(examples.unreadable)}", file=sys.stderr)
+                say(f"warning: {data.unreadable_report(examples.unreadable)}")
             self._loaders[split, uncropped] = Loader(examples, self.device)
         return self._loaders[split, uncropped]
 
@@ -93,7 +93,7 @@ class Feed:
                 f"({error.strerror or error}; XDG_CACHE_HOME moves it)"
             )
         room = SMALL if files else image_memory()
-        if files and examples.decoded_bytes > room:
+        if files and examples.decoded_bytes > room:  # every process says so: its disk may differ
             print(f"note: {reason}, so `{split}` streams from its files", file=sys.stderr)
         if examples.undecoded:
             with bar(f"reading {split}", len(examples)) as advance:

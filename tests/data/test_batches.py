@@ -1,5 +1,8 @@
 """An epoch is the same from any batch on, in any number of processes, and however it is held."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -96,6 +99,28 @@ def test_work_runs_only_so_far_ahead_and_its_errors_come_in_order():
     assert [next(results), next(results)] == [3, 6]
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_a_step_waits_for_its_own_copy_and_runs_during_the_next(monkeypatch):
+    """With stand-ins for CUDA's streams, and tensors that note what is done to them."""
+    events = []
+
+    def pinned(tensor):
+        def to(device, non_blocking):
+            events.append(f"copy {tensor.item()}" if non_blocking else "blocked")
+            return SimpleNamespace(number=tensor.item(), record_stream=events.append)
+
+        return SimpleNamespace(to=to)
+
+    computing = SimpleNamespace(wait_stream=lambda _: events.append("wait"))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pinned)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: SimpleNamespace(device=device))
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: computing)
+    for batch in loading._overlapped(({"x": np.array(n)} for n in range(2)), "cuda"):
+        events.append(f"step {batch['x'].number}")
+    assert events == ["copy 0", "wait", computing, "copy 1", "step 0", "wait", computing, "step 1"]
 
 
 @pytest.mark.gpu
