@@ -141,7 +141,7 @@ class OwnLayer(nn.ModuleList):
                 setattr(layer, name, nn.Parameter(weight.new_empty(0, *weight.shape[1:])))
 
     def forward(self, x: Tensor) -> Tensor:
-        # Adding this zero gives every tower the same graph to go back through, whatever is frozen.
+        # This zero gives the empty weights gradients, so all towers have the same optimiser state.
         zero = sum(weight.sum() for layer in self.others for weight in layer.parameters())
         y: Tensor = self[dist.get_rank()](x)
         return y + zero

@@ -41,6 +41,8 @@ class Towers(Processes):
         self._shapes: dict[str, torch.Size] = {}  # of the whole weights
         self._dims: dict[str, int] = {}  # along which a weight is split evenly
         self._owners: dict[str, int] = {}  # the one tower that has a weight of a `reads` table
+        # NCCL needs every process in its first call, and a table may leave a tower out.
+        dist.all_reduce(torch.zeros((), device=device))
 
     def describe(self) -> str:
         return f"in {self.count} towers {super().describe()}"

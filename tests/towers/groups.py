@@ -1,12 +1,15 @@
 """Forked processes in one torch.distributed group, and a tower beside the whole network."""
 
 import multiprocessing
+import os
+import socket
 import sys
 import tempfile
 import traceback
 from datetime import timedelta
 from unittest import mock
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -17,17 +20,17 @@ from netc.kit.towers import Towers
 from tests.support import random_weights
 
 
-def in_group(count, job):
-    """What `job()` returns in each of `count` processes."""
+def forked(count, job):
+    """What `job(rank, store)` returns in each of `count` processes. They can meet in `store`."""
+    if torch.cuda.is_available():
+        pytest.skip("with a GPU, autograd does not work after a fork")
     context = multiprocessing.get_context("fork")
 
     def run(rank, store, pipe):
         try:
             torch.set_num_threads(1)
-            options = {"rank": rank, "world_size": count, "timeout": timedelta(seconds=60)}
-            dist.init_process_group("gloo", init_method=f"file://{store}", **options)
-            pipe.send((job(), None))
-            dist.barrier()
+            os.environ["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]  # loopback
+            pipe.send((job(rank, store), None))
         except Exception:
             pipe.send((None, traceback.format_exc()))
 
@@ -45,6 +48,19 @@ def in_group(count, job):
     for _, failure in outcomes:
         assert failure is None, failure
     return [result for result, _ in outcomes]
+
+
+def in_group(count, job):
+    """What `job()` returns in each process of a group."""
+
+    def joined(rank, store):
+        options = {"rank": rank, "world_size": count, "timeout": timedelta(seconds=60)}
+        dist.init_process_group("gloo", f"file://{store}", **options)
+        result = job()
+        dist.barrier()
+        return result
+
+    return forked(count, joined)
 
 
 def defined(source, name):

@@ -81,6 +81,33 @@ train:
   batch: 4
 """
 
+GAN = """
+name: Net
+inputs:
+  image: {type: image, shape: [3, 4, 4]}
+  z: {type: noise, shape: [3]}
+towers: 2
+modules:
+  generator:
+    - dense: {units: 8, act: tanh}
+    - dense: {units: 48, act: sigmoid}
+    - reshape: [3, 4, 4]
+  critic:
+    - conv: {filters: 4, kernel: 3, act: tanh}
+    - flatten
+    - dense: {units: 1, towers: 1}
+layers:
+  - generator: {name: fake, from: z, predicts: image}
+  - critic: {name: on_real, from: image}
+  - critic: {name: on_fake, from: fake}
+outputs: [fake]
+train:
+  steps:
+    - {update: critic, loss: "bce(on_real, 1) + bce(on_fake, 0)"}
+    - {update: generator, loss: "bce(on_fake, 1)"}
+  optimizer: {type: sgd, lr: 0.1, momentum: 0.5}
+"""
+
 
 def spec(text, **train):
     document = yaml.safe_load(text)

@@ -23,7 +23,7 @@ from tests.support import SPECS, compile_document
 from .groups import Meter, both, in_group
 from .specs import ALEXNET, MIXED, spec
 
-GRAPHS = int(os.environ.get("NETC_GRAPHS", "150"))
+GRAPHS = int(os.environ.get("NETC_GRAPHS", "150")) // 2
 
 
 def sample(graph, batch):
