@@ -1,0 +1,88 @@
+"""The diagram as a Mermaid flowchart. Frames and towers are subgraphs."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from netc.ir.network import Entry, Network
+
+from .canvas import CROSSING, INK
+from .colours import Colour, colour_of
+from .folding import unfolded_paths
+from .outline import Box, Frame, boxes_in, crosses, outline_of
+from .wording import TIMES, parameters_text, shape_text
+
+
+def _label(*lines: str) -> str:
+    """Whatever Mermaid, Markdown or HTML might read as markup goes as an entity code."""
+    unsafe = re.compile(rf"[^A-Za-z0-9_ ,.{TIMES}]|\b_|_\b")
+    safe = (unsafe.sub(lambda match: f"#{ord(match[0])};", line) for line in lines if line)
+    return f'"{"<br>".join(safe)}"'
+
+
+class _Writer:
+    def __init__(self, boxes: Sequence[Box]) -> None:
+        self.numbers = {box: number for number, box in enumerate(boxes)}
+        self.subgraphs = itertools.count()
+        self.coloured: dict[Colour, list[str]] = {}
+
+    def name(self, box: Box, tower: int) -> str:
+        return f"n{self.numbers[box]}" + (f"t{tower}" if box.towers > 1 else "")
+
+    def node(self, box: Box, tower: int) -> str:
+        count = parameters_text(box.parameters)
+        label = _label(
+            box.name,
+            ", ".join(box.phrases),
+            shape_text(box.type, box.towers),
+            f"{count} in all" if count and box.towers > 1 else count,
+            *(f".{port} {shape_text(found, found.towers)}" for port, found in box.ports.items()),
+            *box.notes,
+        )
+        start, end = {"input": ("([", "])"), "folded": ("[[", "]]")}.get(box.kind, ("[", "]"))
+        self.coloured.setdefault(colour_of(box, tower), []).append(self.name(box, tower))
+        return f"{self.name(box, tower)}{start}{label}{end}"
+
+    def subgraph(self, title: str, lines: Iterable[str]) -> Iterator[str]:
+        yield f"subgraph g{next(self.subgraphs)} [{_label(title)}]"
+        yield from (f"  {line}" for line in lines)
+        yield "end"
+
+    def parts(self, parts: Sequence[Box | Frame]) -> Iterator[str]:
+        for towers, group in itertools.groupby(parts, lambda part: getattr(part, "towers", 1)):
+            run = list(group)
+            if towers > 1:
+                for tower in range(towers):
+                    nodes = [self.node(box, tower) for box in boxes_in(run)]
+                    yield from self.subgraph(f"tower {tower}", nodes)
+                continue
+            for part in run:
+                if isinstance(part, Frame):
+                    yield from self.subgraph(f"{part.name}, {part.block}", self.parts(part.parts))
+                else:
+                    yield self.node(part, 0)
+
+    def links(self) -> Iterator[str]:
+        links = [
+            (self.name(source, pair[0]), crosses(source, box, pair), self.name(box, pair[1]))
+            for box in self.numbers
+            for source, pairs in box.reads.items()
+            for pair in sorted(pairs)
+        ]
+        yield from (f"{a} {'==>' if crossing else '-->'} {b}" for a, crossing, b in links)
+        if crossings := [str(index) for index, link in enumerate(links) if link[1]]:
+            yield f"linkStyle {','.join(crossings)} stroke:{CROSSING}"
+
+    def styles(self) -> Iterator[str]:
+        for index, (colour, names) in enumerate(self.coloured.items()):
+            yield f"classDef c{index} fill:{colour.pale},stroke:{colour.dark},color:{INK}"
+            yield f"class {','.join(names)} c{index}"
+
+
+def draw_mermaid(
+    network: Network, entry: Entry | None = None, *, unfold: Iterable[str] = (), depth: int = 0
+) -> str:
+    outline = outline_of(network, entry, unfolded_paths((entry or network).graph, unfold, depth))
+    writer = _Writer(list(boxes_in(outline.parts)))
+    lines = [*writer.parts(outline.parts), *writer.links(), *writer.styles()]
+    return "flowchart TB\n" + "".join(f"  {line}\n" for line in lines)
