@@ -17,7 +17,7 @@ from pathlib import Path
 import made_up
 from timing import HERE, SPECS
 
-from netc_runtime.devices import cuda_obstacle
+from netc_runtime.gpu.providers import cuda_obstacle
 
 CUDA = ["--device", "cuda"]
 JOBS = ("tests", "inference", "training", "decoders")

@@ -44,12 +44,12 @@ class AlexNet(nn.Module):
         self.fc7 = nn.Linear(4096, 4096)
         self.fc8 = nn.Linear(4096, classes)
 
-    def norm_in_towers(self, x: Tensor) -> Tensor:
-        return torch.cat([self.norm(tower) for tower in x.chunk(2, 1)], 1)
+    def norm_in_towers(self, x: Tensor, width: int) -> Tensor:
+        return torch.cat([self.norm(tower) for tower in x.split(width, 1)], 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.max_pool2d(self.norm_in_towers(F.relu(self.conv1(x))), 3, 2)
-        x = F.max_pool2d(self.norm_in_towers(F.relu(self.conv2(x))), 3, 2)
+        x = F.max_pool2d(self.norm_in_towers(F.relu(self.conv1(x)), 48), 3, 2)
+        x = F.max_pool2d(self.norm_in_towers(F.relu(self.conv2(x)), 128), 3, 2)
         x = F.relu(self.conv4(F.relu(self.conv3(x))))
         x = F.max_pool2d(F.relu(self.conv5(x)), 3, 2).flatten(1)
         x = F.dropout(F.relu(self.fc6(x)), 0.5, self.training)

@@ -9,7 +9,8 @@ weights is untrained. The build folders are only read.
 
 In each piece of work the sides take turns on the same inputs, and a time is the median of the
 rounds. "Over netc" is a side's time divided by netc's, so above 1 netc is the faster. The exit
-status is 1 if a side failed, or if one in fp32 gave other answers from the same tensors.
+status is 1 if a side failed, or if on a CPU one in fp32 gave other answers from the same tensors.
+Answers are compared with eager PyTorch's, or from files with the first peer's.
 """
 
 import argparse
@@ -27,7 +28,7 @@ import inference_sides
 import numpy as np
 import torch
 from inference_cases import CASES, Case, PhotographCase, TextCase
-from inference_sides import Side
+from inference_sides import FULL, Side
 from peer_inputs import stacked
 from timing import alternate, compile_netc, print_columns, print_machine, print_row, shown
 
@@ -114,7 +115,7 @@ def _run(race: Race, options: argparse.Namespace) -> tuple[list[Timing], bool]:
     if options.prepare:
         return [], sound
     seconds = alternate(work, options.rounds, 2 if race.brief else 1, warm_up=race.brief)
-    bases = {side.precision != "fp32": seconds[side] for side in work if side.headline}
+    bases = {side.precision not in FULL: seconds[side] for side in work if side.headline}
     for side in sorted(work, key=lambda side: not side.ours):
         ratios = [f"{seconds[side] / bases[b]:.2f}x" if b in bases else "" for b in (False, True)]
         time = shown(seconds[side] / race.calls)
@@ -132,9 +133,9 @@ def _measure(name: str, options: argparse.Namespace) -> tuple[dict[str, list[Tim
     case = CASES[name](options)
     inference_files.build(case)
     print(f"\n### {case.title}{'' if case.weights else ', untrained'}, on {options.device}\n")
-    reduced = "fp16" if options.device == "cuda" else "int8"
+    bases = ("tf32", "fp16") if options.device == "cuda" else ("fp32", "int8")
     print_columns(
-        "Work", "Side", "Precision", "Time", "Over netc fp32", f"Over netc {reduced}", "Answers"
+        "Work", "Side", "Precision", "Time", *(f"Over netc {b}" for b in bases), "Answers"
     )
     found, sound = {}, True
     with tempfile.TemporaryDirectory() as scratch:
@@ -149,7 +150,7 @@ def _print_summary(races: dict[str, list[Timing]]) -> None:
     print_columns("Work", "Precision", "netc", "Fastest peer", "Its precision", "Time", "Ratio")
     for title, timings in races.items():
         for ours in (timing for timing in timings if timing.headline):
-            allowed = ("fp32", "tf32", ours.precision)
+            allowed = (*FULL, ours.precision)
             if peers := [t for t in timings if not t.ours and t.precision in allowed]:
                 best = min(peers, key=lambda timing: timing.seconds)
                 theirs = best.name, best.precision, shown(best.seconds)
@@ -210,7 +211,11 @@ def main() -> None:
             continue
         sys.stdout.flush()
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as process:  # it frees the sessions
-            found, well = process.submit(_measure, name, options).result()
+            try:
+                found, well = process.submit(_measure, name, options).result()
+            except Exception:  # the other models' figures are still wanted
+                traceback.print_exc()
+                found, well = {}, False
         races, sound = races | found, sound and well
     if not options.prepare:
         _print_summary(races)

@@ -40,10 +40,13 @@ def build(case: Case) -> None:
 def netc_file(case: Case, target: str, precision: str) -> Path:
     if target == "portable":
         return case.portable
+    precision = precision.replace("tf32", "fp32")  # the target settles that
 
     def fill(folder: Path) -> None:
         data = None if precision == "fp32" else case.labelled_data()
         form = {"target": target, "precision": precision, "data": data}
+        if not case.weights:  # an untrained network's scores are all near ties
+            form["max_loss"] = 100
         netc.export(case.build, folder / "model.onnx", entry=case.entry, **form)
 
     return _kept(case.own / f"{target}-{precision}", fill) / "model.onnx"

@@ -20,8 +20,11 @@ from PIL import Image
 from timing import HERE, NETC, installed, run_process
 
 import netc_runtime
+from netc_runtime.gpu.providers import tensorrt_obstacle
+from netc_runtime.sessions import Settings
 
 FOLDER_BATCH = 20
+FULL = ("fp32", "tf32")
 Work = Callable[[], Sequence[object]]  # it gives an answer for each example
 
 
@@ -37,37 +40,45 @@ class Side:
         return self.name.startswith("netc")
 
 
-def _netc_forms(case: Case) -> Iterator[tuple[str, str]]:
-    device = case.options.device
-    yield from (("portable", "fp32"), (device, "fp32"))
+def _float32(case: Case) -> str:
+    """On a GPU, the peers and netc's `cuda` files round what they multiply."""
+    return "tf32" if case.options.device == "cuda" else "fp32"
+
+
+def _netc_forms(case: Case) -> Iterator[str]:
+    """The precisions of the files that are made for the device."""
+    yield _float32(case)
     if case.reduced:
-        yield device, "fp16" if device == "cuda" else "int8"
+        yield "fp16" if case.options.device == "cuda" else "int8"
 
 
 def _netc_sides(case: Case, use: Callable[[netc_runtime.Model], Work]) -> Iterator[Side]:
-    def start(target: str, precision: str, **settings: bool) -> tuple[Work, str]:
-        path = files.netc_file(case, target, precision)
-        model = netc_runtime.load(path, case.options.device, **settings)
-        return use(model), files.accuracy(model.form.comparison)
+    own = case.options.device
 
-    for target, precision in _netc_forms(case):
-        side = Side(f"netc, `{target}`", precision, partial(start, target, precision))
-        yield replace(side, headline=target != "portable")
-        if target == "cuda":
-            for label, settings in (("NHWC on", {"nhwc": True}), ("NHWC off", {"nhwc": False})):
-                yield Side(f"{side.name}, {label}", precision, partial(side.start, **settings))
-            if precision == "fp32":
-                yield Side(side.name, "tf32", partial(side.start, tf32=True))
+    def start(target: str, precision: str, device: str = own, **settings: bool) -> tuple[Work, str]:
+        path = files.netc_file(case, target, precision)
+        # Without `graphs`, netc would capture none while torch has threads.
+        model = netc_runtime.load(path, device, graphs=True, **settings)
+        work, remarks = use(model), [files.accuracy(model.form.comparison)]
+        if own == "cuda":
+            for _ in range(3):  # until a shape has come often enough to be captured
+                work()
+            remarks.append(f"CUDA graphs: {model.graphs}")
+        return work, "; ".join(filter(None, remarks))
+
+    yield Side("netc, `portable`", "fp32", partial(start, "portable", "fp32"))
+    for precision in _netc_forms(case):
+        name, usual = f"netc, `{own}`", partial(start, own, precision)
+        yield Side(name, precision, usual, headline=True)
+        if own == "cuda":
+            yield Side(f"{name}, NHWC off", precision, partial(usual, nhwc=False))
+            if not tensorrt_obstacle(Settings()):
+                yield Side(f"{name}, on TensorRT", precision, partial(usual, device="tensorrt"))
 
 
 def _even_batch(count: int, most: int) -> int:
     """So that a peer, whose batch is static, has next to nothing to fill up."""
     return math.ceil(count / math.ceil(count / most))
-
-
-def _float32(case: Case) -> str:
-    """On a GPU, PyTorch and ONNX Runtime round what they multiply unless told not to."""
-    return "tf32" if case.options.device == "cuda" else "fp32"
 
 
 def _export_name(exporter: str) -> str:
@@ -191,8 +202,8 @@ def as_processes(case: Case, inputs: Path, count: int) -> Iterator[Side]:
         command += files.peer_files(case, exporter)
         return lambda: run_process(command).output.splitlines(), ""
 
-    def ours(target: str, precision: str) -> tuple[Work, str]:
-        table, model = inputs.with_name("answers.csv"), files.netc_file(case, target, precision)
+    def ours(precision: str) -> tuple[Work, str]:
+        table, model = inputs.with_name("answers.csv"), files.netc_file(case, device, precision)
         column = f"predicted_{case.contract.outputs[0].predicts}"
 
         def work() -> list[str]:
@@ -206,6 +217,5 @@ def as_processes(case: Case, inputs: Path, count: int) -> Iterator[Side]:
         if exporter != NATIVE_LRN:
             name = f"{_export_name(exporter)} on ONNX Runtime"
             yield Side(name, _float32(case), partial(peer, exporter))
-    for target, precision in _netc_forms(case):
-        if target != "portable":
-            yield Side(f"netc, `{target}`", precision, partial(ours, target, precision), True)
+    for precision in _netc_forms(case):
+        yield Side(f"netc, `{device}`", precision, partial(ours, precision), headline=True)
