@@ -8,8 +8,10 @@ from .diagnostics import Diagnostic, Error
 if TYPE_CHECKING:
     from .api.building import build
     from .api.checking import check
+    from .api.drawing import draw
     from .api.exporting import export
     from .api.inference import bench, evaluate, nearest, run, run_tensors, stream
+    from .api.inspecting import inspect
     from .api.training import train
     from .api.verifying import verify
 
@@ -19,8 +21,10 @@ __all__ = [
     "bench",
     "build",
     "check",
+    "draw",
     "evaluate",
     "export",
+    "inspect",
     "nearest",
     "run",
     "run_tensors",
@@ -34,8 +38,10 @@ _HOMES = {
     "bench": "inference",
     "build": "building",
     "check": "checking",
+    "draw": "drawing",
     "evaluate": "inference",
     "export": "exporting",
+    "inspect": "inspecting",
     "nearest": "inference",
     "run": "inference",
     "run_tensors": "inference",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from netc.diagnostics import Diagnostic
 from netc.ir import Call, Graph, Op
-from netc.ir.network import Record
+from netc.ir.network import Network, Record
 from netc.ops._ragged import FillPadding, Lengths
 from netc.ops.encoding import ScalePixels, Standardise
 from netc.passes import inline, multiply_adds, weights_of
@@ -85,10 +85,8 @@ def _rows(graph: Graph) -> list[LayerRow]:
     return list(rows.values())
 
 
-@reporting
-@without_collection()
-def check(spec: Location, *, data: Location | None = None, overrides: Overrides = ()) -> Summary:
-    """Validate a spec, and with `data` its data too. It downloads nothing unless `data` asks."""
+def compile_as_it_stands(spec: Location, data: Location | None, overrides: Overrides) -> Network:
+    """Open sizes come from `data`, or from the spec's own data if that is on this machine."""
 
     def fit(inputs: Sequence[Record], source: Record, needed: bool) -> Sequence[Record] | None:
         at_hand = source["rows"] or os.path.exists(source["location"] or "")
@@ -98,7 +96,14 @@ def check(spec: Location, *, data: Location | None = None, overrides: Overrides 
 
         return fit_records(inputs, source, data)
 
-    network = compile_spec(Path(spec), overrides, fit)
+    return compile_spec(Path(spec), overrides, fit)
+
+
+@reporting
+@without_collection()
+def check(spec: Location, *, data: Location | None = None, overrides: Overrides = ()) -> Summary:
+    """Validate a spec, and with `data` its data too. It downloads nothing unless `data` asks."""
+    network = compile_as_it_stands(spec, data, overrides)
     report = None
     if data:
         from .data_report import report_data

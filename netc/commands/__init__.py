@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import bench, build, check, evaluate, export, run, train, verify
+from . import bench, build, check, draw, evaluate, export, inspect, run, train, verify
 
 app = typer.Typer(
     name="netc",
@@ -18,9 +18,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("check")(check.command)
+app.command("draw")(draw.command)
 app.command("build")(build.command)
 app.command("train")(train.command)
 app.command("export")(export.command)
+app.command("inspect")(inspect.command)
 app.command("verify")(verify.command)
 app.command("run")(run.command)
 app.command("eval")(evaluate.command)

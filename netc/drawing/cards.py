@@ -10,7 +10,7 @@ from .slabs import Scale
 from .wording import parameters_text, shape_text
 
 _ICON, _PADDING, _GAP = 44, 10, 16
-_WRAP, _WIDEST_SHARED = 170, 300
+_WRAP, _WIDEST_SHARED = 170, 340
 
 
 def _rows(box: Box, tower: int) -> list[tuple[str, str]]:

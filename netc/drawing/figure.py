@@ -32,7 +32,7 @@ class _Column:
         box = self.box
         ports = [f"{port}: {shape_text(found)}" for port, found in box.ports.items()]
         notes = [line for note in box.notes for line in canvas.wrapped(note.split(), 100, " ")]
-        lines = [*box.phrases, parameters_text(box.parameters), *ports, *notes]
+        lines = [*canvas.wrapped(box.phrases, 100), parameters_text(box.parameters), *ports, *notes]
         return [f"[+] {box.name}" if box.kind == "folded" else box.name, *filter(None, lines)]
 
     @property
@@ -156,7 +156,8 @@ class _Figure:
             angle = math.atan2(tip[1] - y, tip[0] - turn)
             last = tip[0] - 5 * math.cos(angle), tip[1] - 5 * math.sin(angle)
             crossing = crosses(before.box, after.box, pair)
-            markup += canvas.wire(f"M{points((x, y), (turn, y), last)}", crossing)
+            corners = [(turn, y), last] if crossing else [(x, y), (turn, y), last]
+            markup += canvas.wire(f"M{points(*corners)}", crossing)
             markup += canvas.arrowhead(tip, angle, crossing)
         return markup
 

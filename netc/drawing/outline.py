@@ -157,22 +157,30 @@ def _use(source: _Source) -> str:
     return source.port
 
 
+def _outputs(network: Network, entry: Entry | None) -> Iterator[tuple[Value, str]]:
+    """Each with its note. The whole network also shows what its entries take from it."""
+    shown = entry or network
+    verb = "generates" if entry and entry.decoding else "predicts"
+    for value in shown.graph.outputs:
+        target = shown.predicts.get(value.name)
+        yield value, f"{verb} {target}" if target else "output"
+    named = {value.name for value in shown.graph.outputs}
+    for other in () if entry else network.entries:
+        yield from ((v, f"entry {other.name}") for v in other.graph.outputs if v.name not in named)
+
+
 def outline_of(network: Network, entry: Entry | None, unfolded: Collection[str]) -> Outline:
     shown = entry or network
-    graph = shown.graph
+    kinds = {name: f"{record['kind']} input" for name, record in shown.fields.items()}
     inputs = [
-        Box(v.name, v.name, "input", [shown.fields.get(v.name, {}).get("kind", "input")], v.type)
-        for v in graph.inputs
+        Box(v.name, v.name, "input", [kinds.get(v.name, "input")], v.type)
+        for v in shown.graph.inputs
     ]
-    scope = _Scope(graph, [_Source(box, "", box.type) for box in inputs])
-    parts = list(_Builder(unfolded).parts(graph, scope, "", ""))
-    predicting = [v for node in graph.nodes for v in node.outputs if v.name in shown.predicts]
-    for value in {value.name: value for value in (*predicting, *graph.outputs)}.values():
+    scope = _Scope(shown.graph, [_Source(box, "", box.type) for box in inputs])
+    parts = list(_Builder(unfolded).parts(shown.graph, scope, "", ""))
+    for value, note in _outputs(network, entry):
         if source := scope.find(value):
             source.box.is_output = True
-            target = shown.predicts.get(value.name)
-            verb = "generates" if entry and entry.decoding else "predicts"
-            note = f"{verb} {target}" if target else "output"
             source.box.notes.append(f"{source.port}: {note}" if _use(source) else note)
     boxes = list(boxes_in(parts))
     read = {source for box in boxes for source in box.reads}

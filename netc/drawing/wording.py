@@ -50,8 +50,11 @@ def _phrases(node: Node) -> Iterator[str]:
         yield "end of map"
     elif not isinstance(op, Constant):
         options = dict(op)
-        bare = [kernel_of(node), *map(options.get, _BARE)]
+        kernel = kernel_of(node)
+        bare = [kernel if len(kernel) > 1 else None, *map(options.get, _BARE)]
         yield " ".join([op.op, *map(_sizes, filter(None, bare))])
+        if len(kernel) == 1:
+            yield f"kernel {kernel[0]}"
         changed = op.model_dump(exclude_defaults=True, include={*_NAMED, *_FLAGS})
         yield from (f"{key} {_sizes(changed[key])}" for key in _NAMED if key in changed)
         yield from (key for key in _FLAGS if changed.get(key))
