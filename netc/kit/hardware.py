@@ -13,13 +13,13 @@ from .data import Error
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def choose_device(wanted: str) -> torch.device:
+def choose_device(wanted: str, on_cpu: str = "--device cpu") -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", wanted):
         raise Error("device", f"there is no device `{wanted}`", "give auto, cpu, cuda or cuda:N")
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():
-        raise Error("device", "cannot train on CUDA: PyTorch finds no GPU", "use --device cpu")
+        raise Error("device", "cannot train on CUDA: PyTorch finds no GPU", f"use {on_cpu}")
     index, found = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= found:
         message = f"there is no `{wanted}`: PyTorch finds {found} GPU{'s' * (found > 1)}"

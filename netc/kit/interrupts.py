@@ -28,6 +28,8 @@ def deferred() -> Iterator[set[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if received:  # too late for the block to see
+        raise KeyboardInterrupt
 
 
 def end_with(parent: int) -> None:

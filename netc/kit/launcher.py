@@ -24,6 +24,7 @@ def _environment(rank: int, count: int) -> dict[str, str]:
     defaults = {
         "OMP_NUM_THREADS": max(torch.get_num_threads() // count, 1),
         "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],  # loopback: no port faces the network
+        "TORCH_CPP_LOG_LEVEL": "ERROR",  # or each would warn that it found no unused weight
     }
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
     return {name: str(value) for name, value in {**defaults, **os.environ, **place}.items()}

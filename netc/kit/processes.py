@@ -39,7 +39,8 @@ def wanted_tower(project: Project, options: Options) -> Tower | None:
 
 
 def _tower_devices(options: Options) -> list[torch.device]:
-    devices, given = list(map(choose_device, options.towers)), ",".join(options.towers)
+    given, on_cpu = ",".join(options.towers), ",".join("cpu" for _ in options.towers)
+    devices = [choose_device(name, f"--towers {on_cpu}") for name in options.towers]
     kinds = {device.type for device in devices}
     if len(kinds) > 1 or (kinds == {"cuda"} and len(set(devices)) < len(devices)):
         hint = "give each tower a GPU of its own, or all of them `cpu`"

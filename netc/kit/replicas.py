@@ -1,6 +1,7 @@
 """Data parallelism: each process has the whole network, and a share of each batch."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -79,9 +80,11 @@ class DataParallel(Processes):
     def replicate(self, loss: nn.Module) -> Callable[..., Any]:
         # Weights and buffers start equal and stay so. A weight that the loss does not reach must
         # get no gradient, as in one process, or decay would move it.
-        return DistributedDataParallel(
-            loss, broadcast_buffers=False, init_sync=False, find_unused_parameters=True
-        )
+        with warnings.catch_warnings():  # older releases lack the name that newer ones suggest
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+            return DistributedDataParallel(
+                loss, broadcast_buffers=False, init_sync=False, find_unused_parameters=True
+            )
 
     @contextmanager
     def passing(self, loss: Callable[..., Any], rows: int, last: bool) -> Iterator[None]:

@@ -111,18 +111,17 @@ class Trainer:
 
     def train(self) -> dict[str, Any]:
         state, stages, history = self.state, self.project.stages, self.state.history
-        first = (
-            state.underway.stage if state.underway else history[-1]["stage"] - 1 if history else 0
-        )
-        with interrupts.deferred() as self._signals:
-            self._complete_checkpoint()
-            for index, stage in list(enumerate(stages))[first:]:
-                if index > first and stages[index - 1].best:
-                    checkpoints.reload_weights(self.model, self.run.best, self.layout)
-                self._stage(index, replace(stage, epochs=state.epochs or stage.epochs))
-            if state.best is None:
-                self._save_best(checkpoints.whole_weights(self.model, self.layout))
-            self.layout.lead(lambda: self.run.publish(self.project.folder))
+        first = history[-1]["stage"] - 1 if history else 0
+        if state.underway:
+            first = state.underway.stage
+        self._complete_checkpoint()
+        for index, stage in list(enumerate(stages))[first:]:
+            if index > first and stages[index - 1].best:
+                checkpoints.reload_weights(self.model, self.run.best, self.layout)
+            self._stage(index, replace(stage, epochs=state.epochs or stage.epochs))
+        if state.best is None:
+            self._save_best(checkpoints.whole_weights(self.model, self.layout))
+        self.layout.lead(lambda: self.run.publish(self.project.folder))
         kept = history[-1 if state.best is None else state.best]
         label = f"stage {kept['stage']}, " * (len(stages) > 1)
         figures = _describe(_watched(kept))
@@ -168,6 +167,13 @@ class Trainer:
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
         place = f"{self.layout.describe()} in {learner.precision}"
         say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
+        with interrupts.deferred() as self._signals:
+            self._epochs(index, learner, feed, rows, label)
+
+    def _epochs(
+        self, index: int, learner: Learner, feed: StageFeed, rows: list[dict[str, Any]], label: str
+    ) -> None:
+        state, stage = self.state, learner.stage
         while state.underway or not self._finished(stage, rows):
             title = f"{label}epoch {len(rows) + 1}/{stage.epochs}"
             epoch = Epoch(learner, feed, index, [_watched(row) for row in rows], title)

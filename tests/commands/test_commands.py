@@ -76,7 +76,6 @@ def test_check_with_data_counts_splits_and_classes_and_names_bad_files(tmp_path)
         ("build net.yaml -o bad.yaml", "io"),
         ("build net.yaml --set nothing=1", "unknown-name"),
         ("build net.yaml --weights missing.pt", "no-file"),
-        ("train net.yaml --resume", "no-run"),
         ("train photos.yaml", "no-data"),
         ("train photos.yaml --set inputs.label.classes=3", "no-data"),
         ("export .", "no-file"),

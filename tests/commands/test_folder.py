@@ -11,7 +11,18 @@ import netc_runtime
 from netc.api import building, exporting
 from netc.backends.onnx import saving
 from netc.kit.learner import Learner
-from tests.training.projects import HIDDEN, OUT, POINTS, Project, points, refusal, same, write_spec
+from tests.training.projects import (
+    HIDDEN,
+    OUT,
+    POINTS,
+    Project,
+    pictures,
+    points,
+    refusal,
+    same,
+    write_pictures,
+    write_spec,
+)
 
 WIDER = ["layers.hidden.units=6"]
 
@@ -234,3 +245,18 @@ def test_external_data_is_the_same_twice_and_loads_after_a_move(project, monkeyp
     assert len(old) == len([*project.folder.glob("*.data")]) == 1 and not old[0].exists()
     np.testing.assert_array_equal(outputs(moved), expected)
     assert netc.verify(moved, device="cpu")[0].layers == 2
+
+
+def test_a_run_that_left_no_checkpoint_starts_again_on_its_data(tmp_path, in_process, monkeypatch):
+    data, spec = write_pictures(tmp_path / "data"), write_spec(pictures(), tmp_path / "net.yaml")
+
+    def evaluate(self, batches):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Learner, "evaluate", evaluate)
+        netc.train(spec, tmp_path / "build", data=data, epochs=3, resume=True)
+    trained = netc.train(spec, tmp_path / "build", resume=True)
+    assert (trained.run, len(trained.history)) == (1, 3)
+    shutil.rmtree(tmp_path / "build/runs")
+    assert refusal(netc.train, spec, tmp_path / "build", data=data, resume=True).code == "no-run"

@@ -18,6 +18,7 @@ from .projects import (
     points,
     write_pictures,
 )
+from .test_replicas import staged
 from .test_samples import drawing, grids, pixels
 
 pytestmark = [
@@ -69,3 +70,24 @@ def test_the_first_bad_layer_is_named_on_cuda(tmp_path):
     layers = [HIDDEN, {"expr": {"name": "logged", "formula": "log(hidden)"}}, OUT]
     with pytest.raises(Error, match=r"by update 1 of epoch 1/3; .* `log` after `hidden`"):
         Project(tmp_path, points(layers, batch=4)).train(device="cuda")
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+def test_a_bad_row_is_traced_to_the_same_update_as_on_the_cpu(tmp_path, optimizer):
+    layers = [{"expr": {"name": "logged", "formula": "log(x)"}}, HIDDEN, OUT]
+    document, messages = points(layers, batch=1, optimizer=optimizer), set()
+    for number, row in enumerate(document["data"]["rows"]):
+        row["x"] = [number - 0.5, 1, 1]
+    for device in ("cpu", "cuda"):
+        with pytest.raises(Error, match="the one with `log`") as caught:
+            Project(tmp_path, document).train(device=device)
+        messages.add(caught.value.message)
+    assert len(messages) == 1
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_gpus_reach_the_weights_of_the_cpu(tmp_path):
+    project = Project(tmp_path / "cuda", staged())
+    netc.train(project.spec, project.folder, device="cuda", nproc=2)
+    expected = Project(tmp_path / "cpu", staged()).train().weights()
+    torch.testing.assert_close(project.weights(), expected, rtol=1e-3, atol=1e-4)

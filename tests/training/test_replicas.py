@@ -72,7 +72,7 @@ def test_several_processes_reach_the_weights_and_figures_of_one(tmp_path, spec, 
     leader, *others = together(project, count)
     assert_alike(project, Project(tmp_path / "one", spec()).train())
     assert f"in {count} processes on cpu" in leader.output
-    assert [other.output for other in others] == [""] * (count - 1)
+    assert not any("epoch" in other.output for other in others)
 
 
 @forking

@@ -201,3 +201,10 @@ def test_a_folder_is_locked_until_its_run_is_killed(tmp_path):
         worker.process.kill()
         worker.wait()
     assert project.train().result["run"] == 2
+
+
+@forking
+def test_a_run_ends_when_the_command_that_holds_its_lock_is_gone(tmp_path):
+    project = Project(tmp_path, points())
+    assert start(project.folder, "--epochs=1000000", f"--parent={2**22 + 1}").wait() == 1
+    assert same(project.weights(), project.initial)

@@ -45,7 +45,7 @@ def gan_by_hand(initial, rounds, optimizers, minimax=False, batch=2, accumulate=
         return torch.randn(rows, 2, generator=random)
 
     def on_fakes(reals, step):
-        first = 12 // batch - len(batches) - len(reals)
+        first = -(-12 // batch) - len(batches) - len(reals)
         z = torch.cat([noise(len(x), 2 * n + step) for n, x in enumerate(reals, first)])
         return run("critic", run("generator", z))
 
