@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test gpu
+.PHONY: demo test browser gpu
 
 demo: $(VENV)/.train
 	$(BIN)/netc build specs/alexnet.yaml
@@ -18,6 +18,11 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The tests of web pages skip without this, or without Chromium on PATH.
+browser: $(VENV)/.dev
+	npm install --prefix $(VENV) --no-save --ignore-scripts --no-audit --no-fund \
+		$$($(BIN)/python -c "from netc.backends.web import PACKAGE; print(PACKAGE)")
 
 gpu: $(VENV)/.dev
 	$(BIN)/python benchmarks/gpu.py $(DATA)

@@ -13,6 +13,7 @@ from netc.spec import compile_spec
 from netc_runtime import data
 from netc_runtime.contract import Form
 
+from .bundles import Packing, write_triton, write_web
 from .faults import Location, reporting
 from .folder import SPEC, WEIGHTS, Folder, file_names
 from .onnx_files import Draft, find_entry, write_entry
@@ -69,7 +70,8 @@ def _destination(output: Path, name: str) -> Path:
 
 def _mention_stale(folder: Path) -> None:
     """Files for other targets stay, as they may be deployed, and some need data to be made."""
-    for path in sorted(folder.glob("*.*.onnx")):
+    patterns = ("*.*.onnx", "web*/model.onnx", "triton/*/1/model.onnx")
+    for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
         if path.stat().st_mtime < (folder / WEIGHTS).stat().st_mtime:
             print(note("weights", f"{path} is older than the weights"), file=sys.stderr)
 
@@ -82,8 +84,10 @@ def export_forms(
     form: Form,
     location: Location | None,
     max_loss: float,
+    packing: Packing,
 ) -> dict[Path, Form]:
     """`export`, with what each file says of itself."""
+    packing.check()
     if not max_loss >= 0:
         raise error("bad-option", f"`max_loss` must be 0 or more, not {max_loss}")
     if location and form.precision == "fp32":
@@ -99,17 +103,28 @@ def export_forms(
         raise error("changed-function", message, hint=hint)
     arrays = match(read_weights(weights), flat, str(weights), skip_new=False)
     _check_model_source(found, network, arrays, provenance)
-    wanted = file_names(network)
-    if entry or output or form != Form():
+    wanted, plain = file_names(network), form == Form() and packing == Packing()
+
+    def write(draft: Draft, path: Path) -> Form:
+        has_data = location or network.data["location"] or network.data["rows"]
+        source = source_of(network.data, location) if has_data else None
+        return write_form(draft, source, max_loss, path)
+
+    if entry or output or not plain:
         chosen = find_entry(network, entry)
         name = next(name for name, candidate in wanted.items() if candidate is chosen)
-        wanted = {name: chosen}
-        path = _destination(Path(output or found.path), file_name(name, form))
-        if form != Form() or path.resolve() != (found.path / name).resolve():
-            has_data = location or network.data["location"] or network.data["rows"]
-            source = source_of(network.data, location) if has_data else None
-            draft = Draft.of(network, chosen, arrays, provenance, form)
-            return {path: write_form(draft, source, max_loss, path)}
+        wanted, draft = {name: chosen}, Draft.of(network, chosen, arrays, provenance, form)
+        draft = draft.for_any_size() if packing.any_size else draft
+        suffix = "" if chosen is network.entries[0] else f"_{chosen.name}"
+        if packing.format == "triton":
+            path = Path(output or found.path / "triton", network.name + suffix)
+            return {path: write_triton(draft, packing, write, path)}
+        if packing.format == "web":
+            path = Path(output or found.path / f"web{suffix}")
+            return {path: write_web(draft, packing, write, path)}
+        path = _destination(Path(output or found.path), file_name(name, form, packing.any_size))
+        if not plain or path.resolve() != (found.path / name).resolve():
+            return {path: write(draft, path)}
     with found.updating() as staging:
         for name, chosen in wanted.items():
             write_entry(network, chosen, arrays, provenance, staging / name)
@@ -126,10 +141,16 @@ def export(
     precision: str = "fp32",
     data: Location | None = None,
     max_loss: float = 1.0,
+    any_size: bool = False,
+    format: str = "onnx",
+    max_batch: int | None = None,
+    web_runtime: Location | None = None,
 ) -> list[Path]:
     """Write ONNX from a build folder's weights: every entry, or with any option only one.
 
-    Below fp32, it is calibrated and measured on `data`, and may lose `max_loss` points.
+    Below fp32, it is calibrated and measured on `data`, and may lose `max_loss` points. The formats
+    `triton` and `web` write a folder.
     """
     form = checked_form(target, precision)
-    return list(export_forms(folder, output, entry, form, data, max_loss))
+    packing = Packing(format, any_size, max_batch, web_runtime)
+    return list(export_forms(folder, output, entry, form, data, max_loss, packing))

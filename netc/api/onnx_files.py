@@ -1,9 +1,9 @@
 """An entry as an ONNX file, with the metadata that makes the file all that deployment needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netc.backends.onnx import OnnxModel, build_decoder, build_model, save_model
+from netc.backends.onnx import OnnxModel, add_framing, build_decoder, build_model, save_model
 from netc.diagnostics import error, nearest
 from netc.ir import Graph
 from netc.ir.network import Entry, Network
@@ -46,6 +46,16 @@ class Draft:
         plain = Program(flat, dict(arrays), frozenset(looped))
         return cls(entry, plain, entry_contract(network, entry, flat, provenance), form)
 
+    def for_any_size(self) -> "Draft":
+        contract = replace(self.contract, any_size=True)
+        if not contract.resized:
+            raise error("bad-option", f"`{self.entry.name}` takes no image to resize")
+        for image in contract.resized:
+            if image.shape[0] == 4:
+                message = f"`{image.name}` has an alpha channel, which ONNX's Resize does not weigh"
+                raise error("bad-option", message, hint="export it as ONNX, at its fixed size")
+        return replace(self, contract=contract)
+
     def simplified(self) -> Program:
         return apply(TARGETS[self.form.target].simplify, self.plain)
 
@@ -58,6 +68,7 @@ class Draft:
         else:
             names = [output.name for output in self.contract.outputs]
             model = build_model(graph, names, self.contract.metadata())
+        add_framing(model.proto.graph, self.contract.resized)
         for key, value in self.form.metadata().items():
             model.proto.metadata_props.add(key=key, value=value)
         return model

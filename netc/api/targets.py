@@ -27,10 +27,10 @@ def checked_form(target: str, precision: str) -> Form:
     return Form(target, precision)
 
 
-def file_name(name: str, form: Form) -> str:
-    """`model.onnx` becomes `model.cpu.int8.onnx`."""
+def file_name(name: str, form: Form, any_size: bool) -> str:
+    """`model.onnx` becomes `model.cpu.int8.any_size.onnx`."""
     parts = (part for part in (form.target, form.precision) if part not in ("portable", "fp32"))
-    return ".".join([name.removesuffix(".onnx"), *parts, "onnx"])
+    return ".".join([name.removesuffix(".onnx"), *parts, *["any_size"] * any_size, "onnx"])
 
 
 def _check_same(draft: Draft, program: Program, scratch: Path) -> None:

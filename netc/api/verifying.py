@@ -83,10 +83,11 @@ def compare(
         if worst > TOLERANCE:
             raise _mismatch(path, source, f"score `{generation.target}` differently", worst)
         return Verified(path, worst, 0, device)
-    outputs = model.run(inputs)
+    fed = model.contract.with_margins(inputs)
+    outputs = model.run(fed)
     del model  # so that the weights are in memory only once
     expected, calls = run_torch(inputs, len(outputs))
-    layers = list(layer_gaps(path, device, flat, written.tensors, inputs, calls))
+    layers = list(layer_gaps(path, device, flat, written.tensors, fed, calls))
     pairs = zip(expected, outputs.items(), strict=True)
     gaps = [*layers, *(Gap(name, difference(wanted, found)) for wanted, (name, found) in pairs)]
     # A softmax can hide a wrong layer below it, so the layers with weights count as well.

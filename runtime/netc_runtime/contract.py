@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .data import Error, Field, Holdout, Noise, Text
+import numpy as np
+
+from .data import Arrays, Error, Field, Holdout, Image, Noise, Text
 from .data.fields import without_noise
 from .data.provenance import KEY, dump_record, load_record
 
@@ -57,6 +59,7 @@ class Contract:
     minimum_sizes: dict[str, int] = field(default_factory=dict)  # of free axes
     maximum_sizes: dict[str, int] = field(default_factory=dict)
     generation: Generation | None = None
+    any_size: bool = False  # the graph scales and crops its images
 
     def field_named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
@@ -96,8 +99,35 @@ class Contract:
         """What each example gives. For a decoder with no other input, that is its prompt."""
         return self.required or ([self.prompt] if self.prompt else [])
 
+    def noises(self, max_length: int | None = None) -> list[Noise]:
+        """The inputs that a caller draws, with that of a decoder which samples."""
+        noises = [field for field in self.fields if isinstance(field, Noise)]
+        if (generation := self.generation) and generation.samples:
+            shape: tuple[int, ...] = (max_length or generation.max_length,)
+            if isinstance(image := self.generated, Image):
+                shape = (*image.size, image.shape[0])
+            noises.append(Noise(generation.noise, shape, "uniform"))
+        return noises
+
+    @cached_property
+    def resized(self) -> list[Image]:
+        """The inputs that the graph takes at any size."""
+        return [field for field in self.required if self.any_size and isinstance(field, Image)]
+
+    def with_margins(self, arrays: Arrays) -> Arrays:
+        """Pad images that are framed already, so that the graph's crop gives just their pixels."""
+        padded = dict(arrays)
+        for image in self.resized:
+            spare = np.subtract(image.uncropped().size, image.size).tolist()
+            margins = [(round(n / 2), n - round(n / 2)) for n in spare]
+            padded[image.name] = np.pad(arrays[image.name], [(0, 0), *margins, (0, 0)])
+        return padded
+
     def metadata(self) -> dict[str, str]:
-        return {KEY: dump_record({key: getattr(self, key) for key in self.__dataclass_fields__})}
+        record = {key: getattr(self, key) for key in self.__dataclass_fields__}
+        if not self.any_size:  # older runtimes refuse the key, as they would crop twice
+            del record["any_size"]
+        return {KEY: dump_record(record)}
 
 
 def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> Contract:

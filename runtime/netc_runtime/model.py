@@ -157,7 +157,7 @@ class Model:
     def _feed(self, arrays: Arrays) -> Tensors:
         feed = {name: arrays[name] for name in self.signature.arguments if name in arrays}
         feed |= {f.name: feed[f.name].astype(np.int64) for f in self.inputs if isinstance(f, Mask)}
-        return self.signature.checked(feed)
+        return self.signature.checked(self.contract.with_margins(feed))
 
     def run_batch(self, arrays: Arrays) -> Arrays:
         """`run` on those of a batch's arrays that the graph takes."""

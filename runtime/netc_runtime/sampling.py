@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .contract import Contract
-from .data import Arrays, Error, Image, Noise, Text
+from .data import Arrays, Error, Image, Text
 from .data.examples import Rows
 
 _WHOLE_FROM = {"n": 1, "seed": 0, "top_k": 0, "max_length": 1}
@@ -84,15 +84,6 @@ class Sampling:
         if contract.random:
             # Each row has a stream of its own, so its result does not depend on its batch.
             streams = [np.random.default_rng([self.seed, row]) for row in rows.tolist()]
-            for noise in self._noises(contract):
+            for noise in contract.noises(self.max_length):
                 arrays[noise.name] = np.stack([noise.draw(stream) for stream in streams])
         return arrays
-
-    def _noises(self, contract: Contract) -> list[Noise]:
-        noises = [field for field in contract.fields if isinstance(field, Noise)]
-        if (generation := contract.generation) and generation.samples:
-            shape: tuple[int, ...] = (self.max_length or generation.max_length,)
-            if isinstance(image := contract.generated, Image):
-                shape = (*image.size, image.shape[0])
-            noises.append(Noise(generation.noise, shape, "uniform"))
-        return noises

@@ -48,7 +48,9 @@ class Loop:
 
 
 class Writer:
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], scope: str = "decoder") -> None:
+        """`scope` starts the names of the nodes that belong to no layer."""
+        self._scope = scope
         self.protos: list[onnx.NodeProto] = []
         self.constants: dict[tuple[Any, ...], onnx.TensorProto] = {}
         self.weights: dict[str, None] = {}
@@ -58,7 +60,7 @@ class Writer:
         self._written: dict[tuple[Any, ...], tuple[str, ...]] = {}
 
     def fresh(self, stem: str) -> str:
-        name = wanted = f"{self.current.layer if self.current else 'decoder'}/{stem}"
+        name = wanted = f"{self.current.layer if self.current else self._scope}/{stem}"
         while name in self._taken:
             self._taken[wanted] += 1
             name = f"{wanted}#{self._taken[wanted]}"

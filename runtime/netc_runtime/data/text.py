@@ -10,8 +10,8 @@ SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")
 PAD, UNKNOWN, START, END = range(4)
 
 _STOPS = ".,!?;:。、\uff0c\uff01\uff1f\u060c\u061b\u061f\u0964"  # Latin, Chinese, Arabic and Hindi
-_NO_SPACE_BEFORE = re.compile(rf" (?=[{_STOPS}%)\]}}])|(?<=[(\[{{¿¡]) ")
-_INSIDE_A_WORD = re.compile(r"(?<=\w) (['\u2019-]) (?=\w)")
+NO_SPACE_BEFORE = re.compile(rf" (?=[{_STOPS}%)\]}}])|(?<=[(\[{{¿¡]) ")
+INSIDE_A_WORD = re.compile(r"(?<=\w) (['\u2019-]) (?=\w)")
 
 
 class _Spacing(dict[int, str]):
@@ -40,7 +40,7 @@ def tokenise(text: str, tokens: str, lower: bool) -> list[str]:
 
 def detokenise(pieces: Sequence[str], tokens: str) -> str:
     text = ("" if tokens == "char" else " ").join(pieces)
-    return _INSIDE_A_WORD.sub(r"\1", _NO_SPACE_BEFORE.sub("", text)) if tokens == "word" else text
+    return INSIDE_A_WORD.sub(r"\1", NO_SPACE_BEFORE.sub("", text)) if tokens == "word" else text
 
 
 def fit_vocabulary(rows: Iterable[list[str]], size: int | None, least: int) -> tuple[str, ...]:

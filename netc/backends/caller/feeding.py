@@ -1,0 +1,152 @@
+"""The lines of a caller that turn its arguments into the graph's inputs."""
+
+import math
+import re
+from collections.abc import Container
+
+from netc_runtime.contract import Contract
+from netc_runtime.data import Class, Field, Frames, Image, Mask, Noise, Picture, Tensor, Text
+
+from .literals import lines, literal, segmenter, stored
+
+_MODES = {1: "L", 3: "RGB"}
+_HINTS = {"image": "FILE", "mask": "FILE", "tensor": "JSON", "frames": "JSON"}
+
+
+def _framed(field: Picture, filter_name: str) -> list[str]:
+    (height, width), (high, wide) = field.size, field.uncropped().size
+    covering = [
+        f"width = max({wide}, image.width * {high} // image.height)",
+        f"height = max({high}, image.height * {wide} // image.width)",
+    ]
+    return [
+        *(covering if field.fit_by == "crop" else [f"width, height = {wide}, {high}"]),
+        f"image = image.resize((width, height), Image.Resampling.{filter_name.upper()})",
+        f"left, top = round((width - {width}) / 2), round((height - {height}) / 2)",
+        f"image = image.crop((left, top, left + {width}, top + {height}))",
+    ]
+
+
+def _image(field: Image, argument: str, any_size: bool) -> tuple[list[str], str]:
+    steps = [f'image = ImageOps.exif_transpose(Image.open({argument})).convert("RGBA")']
+    if mode := _MODES.get(field.shape[0]):
+        white = 'Image.new("RGBA", image.size, "white")'
+        steps.append(f'image = Image.alpha_composite({white}, image).convert("{mode}")')
+    steps += [] if any_size else _framed(field, field.interpolation)
+    return steps, f"np.asarray(image)[{'None, :, :, None' if mode == 'L' else 'None'}]"
+
+
+def _mask(field: Mask, argument: str) -> tuple[list[str], str]:
+    steps = [f"image = ImageOps.exif_transpose(Image.open({argument})).getchannel(0)"]
+    ids = "np.asarray(image, np.int64)[None]"
+    return steps + _framed(field, "nearest"), f"{ids}.clip(0, 1)" if field.count == 2 else ids
+
+
+def _class_id(field: Class, name: str) -> str:
+    return f"{stored(field.name, 'labels')}.index({name})" if field.labels else f"int({name})"
+
+
+def _text(field: Text, owner: str, argument: str) -> tuple[list[str], str]:
+    steps = [f'text = unicodedata.normalize("NFC", {argument}{".lower()" * field.lower})']
+    if field.segmenter:
+        steps += [*segmenter(owner), "row = segmenter.encode(text)"]
+    else:
+        if field.tokens == "word":
+            spaced = 'f" {c} " if unicodedata.category(c)[0] in "PS" else c for c in text'
+            steps.append(f'text = "".join({spaced})')
+        tokens = "text" if field.tokens == "char" else "text.split()"
+        steps += [
+            *lines("vocabulary = ", stored(owner, "vocabulary") if field.vocabulary else "[]"),
+            "ids = {token: number for number, token in enumerate(vocabulary) if number > 3}",
+            f"row = [ids.get(token, 1) for token in {tokens}]  # 1 is <unk>",
+        ]
+    steps += ["row.append(3)  # <eos>"] * field.eos
+    steps += [f"row = row[:{field.truncate}]"] * bool(field.truncate)
+    if field.shortest:
+        steps.append(f"row += [0] * ({field.shortest} - len(row))  # padding")
+    return steps, f"np.array([row{' or [0]' * (not field.shortest)}], np.int64)"
+
+
+def _numbers(field: Tensor, argument: str) -> tuple[list[str], str]:
+    steps, sizes = [f"row = np.array(json.loads({argument}), np.float32)"], field.shape or ()
+    if isinstance(field, Frames):
+        inner = list(sizes[1:])
+        steps.append(f"row = row.reshape({[-1, *inner]})")
+        missing = f"[(0, max({field.shortest} - len(row), 0)){', (0, 0)' * len(inner)}]"
+        return [*steps, f"row = np.pad(row, {missing})"], "row[None]"
+    fixed = all(isinstance(size, int) for size in sizes)
+    return steps, f"row.reshape({[1, *sizes]})" if fixed else "row[None]"
+
+
+def _prepared(contract: Contract, field: Field, argument: str) -> tuple[list[str], str]:
+    """The statements, and then the tensor."""
+    match field:
+        case Image():
+            return _image(field, argument, contract.any_size)
+        case Mask():
+            return _mask(field, argument)
+        case Class():
+            return [], f"np.array([{_class_id(field, argument)}], np.int64)"
+        case Text():
+            owner = contract.generated if field is contract.prompt else field
+            return _text(field, (owner or field).name, argument)
+    assert isinstance(field, Tensor)
+    return _numbers(field, argument)
+
+
+def _columns(field: Field) -> list[str] | None:
+    """Those of a CSV file, if each holds just one of the field's numbers or its class."""
+    names = [field.bind] if isinstance(field.bind, str) else list(field.bind or [field.name])
+    if any("{" in name for name in names):
+        return None
+    if type(field) is Tensor and all(isinstance(size, int) for size in field.shape or ()):
+        return names if math.prod(map(int, field.shape or ())) == len(names) else None
+    return names if isinstance(field, Class) else None
+
+
+def _table(fields: list[Field]) -> list[str]:
+    body = [
+        "",
+        'with open(sys.argv[1], encoding="utf-8-sig", newline="") as file:',
+        "    rows = list(csv.DictReader(file))",
+    ]
+    for field in fields:
+        columns, tensor = list(map(literal, _columns(field) or ())), f"feed[{literal(field.name)}]"
+        if isinstance(field, Tensor):
+            body += lines("columns = ", f"[{', '.join(columns)}]")
+            body.append("values = [[float(row[column]) for column in columns] for row in rows]")
+            array = f"np.array(values, np.float32).reshape({[-1, *(field.shape or ())]})"
+        else:
+            assert isinstance(field, Class)
+            body += lines("cells = ", f"[row[{columns[0]}].strip() for row in rows]")
+            body += lines("values = ", f"[{_class_id(field, 'cell')} for cell in cells]")
+            array = "np.array(values, np.int64)"
+        body += lines(f"{tensor} = ", array)
+    return body
+
+
+def _noise(noises: list[Noise]) -> list[str]:
+    body = ["", "random = np.random.default_rng(0)  # another seed gives another sample"]
+    for noise in noises:
+        method = "standard_normal" if noise.distribution == "normal" else "random"
+        drawn = f"random.{method}({[1, *noise.shape]}, np.float32)"
+        body += lines(f"feed[{literal(noise.name)}] = ", drawn)
+    return body if noises else []
+
+
+def feeding(contract: Contract, inputs: Container[str]) -> tuple[list[str], list[str]]:
+    """The names of the script's arguments, and its lines."""
+    fields = contract.given if isinstance(contract.prompt, Text) else contract.required
+    numbers = any(isinstance(field, Tensor) for field in fields)
+    if numbers and all(map(_columns, fields)) and not contract.random:
+        return ["ROWS.csv"], _table(fields)
+    arguments, body = [], []
+    for number, field in enumerate(fields, 1):
+        name = re.sub(r"\W", "_", field.name).upper()
+        arguments.append(f"{name}_{_HINTS[field.kind]}" if field.kind in _HINTS else name)
+        steps, tensor = _prepared(contract, field, f"sys.argv[{number}]")
+        body += ["", *steps]
+        lengths = f"{field.name}_lengths"
+        for key, value in ((field.name, tensor), (lengths, "np.array([len(row)], np.int64)")):
+            body += lines(f"feed[{literal(key)}] = ", value) if key in inputs else []
+    return arguments, body + _noise(contract.noises())
