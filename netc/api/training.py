@@ -86,6 +86,10 @@ def _resumed(path: Path) -> _Resumed | None:
     return _Resumed(run, request["function"], data=request["data"])
 
 
+def _listed(names: str | Sequence[str]) -> str | None:
+    return (names if isinstance(names, str) else ",".join(names)) or None
+
+
 def _check_numbers(epochs: int | None, nproc: int | None, save_every: float | None) -> None:
     for name, count in (("epochs", epochs), ("nproc", nproc)):
         if count is not None and count < 1:
@@ -150,6 +154,8 @@ def train(
     towers: str | Sequence[str] = (),
     cache: bool = True,
     save_every: float | None = None,
+    without: str | Sequence[str] = (),
+    compile: bool = False,
     force: bool = False,
 ) -> Trained:
     """Progress goes to stderr. The folder's earlier results stay until the run has ended well."""
@@ -179,11 +185,12 @@ def train(
         "epochs": epochs,
         "device": device,
         "nproc": nproc,
-        "towers": (towers if isinstance(towers, str) else ",".join(towers)) or None,
+        "towers": _listed(towers),
+        "without": _listed(without),
         "save-every": save_every,
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    arguments += ["--resume"] * resume + ["--no-cache"] * (not cache)
+    arguments += ["--resume"] * resume + ["--no-cache"] * (not cache) + ["--compile"] * compile
     with locked(path):
         folder = Folder(path)
         with _undone_on_failure(folder, function, force):

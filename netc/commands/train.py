@@ -32,6 +32,13 @@ def command(
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="Inside an epoch; 120 by default."),
     ] = None,
+    without: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="Any of bf16,channels-last,fused,compile,cuda-graphs."),
+    ] = None,
+    compiling: Annotated[
+        bool, typer.Option("--compile", help="Use torch.compile, even if the run is short.")
+    ] = False,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
@@ -52,6 +59,8 @@ def command(
             towers=towers or (),
             cache=not no_cache,
             save_every=save_every,
+            without=without or (),
+            compile=compiling,
             force=force,
         )
     if as_json:

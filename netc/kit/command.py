@@ -35,6 +35,10 @@ def _location(text: str) -> str:
     return os.path.abspath(text) if os.path.exists(text) else text
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description="Trains the network in model.py.", argument_default=argparse.SUPPRESS
@@ -53,12 +57,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--nproc", type=_count, metavar="N", help="share each batch among N processes")
     add(
         "--towers",
-        type=lambda text: [name.strip() for name in text.split(",")],
+        type=_names,
         metavar="DEVICES",
         help="a device for each tower, such as cuda:0,cuda:1",
     )
     add("--no-cache", dest="cache", action="store_false", help="keep no decoded images on disk")
     add("--save-every", type=_seconds, metavar="SECONDS", help="inside an epoch; 120 by default")
+    add("--without", type=_names, metavar="NAMES", help=f"any of {','.join(Options.SPEEDUPS)}")
+    add("--compile", action="store_true", help="use torch.compile, even if the run is short")
     add("--json", action="store_true", help="print the result as JSON")
     add("--parent", type=int, help=argparse.SUPPRESS)
     add("--store", help=argparse.SUPPRESS)
@@ -66,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _train(project: Project, options: Options) -> dict[str, Any]:
+    options.check()
     if options.parent:
         end_with(options.parent)
     try:

@@ -49,6 +49,9 @@ def _line(frame: traceback.FrameSummary) -> str:
 
 def failure(error: Exception, batch: Batch) -> Error:
     """Names the line of model.py or train.py, in place of a traceback through PyTorch."""
+    if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+        message = f"torch.compile failed: {str(error).strip().splitlines()[0]}"
+        return Error("training", message, "--without compile runs the network as it is written")
     frame = _own_frame(traceback.extract_tb(error.__traceback__))
     place = f"{_line(frame)}," if frame else "the network"
     shapes = ", ".join(f"`{name}` is {list(tensor.shape)}" for name, tensor in batch.items())

@@ -33,12 +33,6 @@ def has_fast_bf16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-def choose_precision(wanted: str, device: torch.device) -> str:
-    if wanted == "auto":
-        return "bf16" if has_fast_bf16(device) else "fp32"
-    return wanted
-
-
 def default_generator(device: torch.device) -> torch.Generator:
     """The one that dropout draws from on this device."""
     if device.type != "cuda":
@@ -53,6 +47,16 @@ def place(model: nn.Module, device: torch.device) -> nn.Module:
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
     return model
+
+
+def channels_first(model: nn.Module) -> None:
+    """Undoes `place`'s order. Images come channels-last, so inputs are put in order too."""
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            module.weight.data = module.weight.data.clone(memory_format=torch.contiguous_format)
+            module.register_forward_pre_hook(
+                lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format)
+            )
 
 
 def keep_freed_memory() -> None:

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from .data import Noise
 from .divergence import NotFinite, failure, first_bad_layer, spoiled_layer
-from .hardware import choose_precision, default_generator, is_out_of_memory
+from .hardware import default_generator, is_out_of_memory
 from .layout import Layout
 from .losses import LossReader
 from .processes import lost_a_process
 from .project import Batch, Stage
+from .speedups import Speedups
 from .tally import GradientSizes, Sums, Tally, figures
 from .updater import Updater
 
@@ -38,11 +39,15 @@ class _Pass(NamedTuple):
 
 class Learner:
     def __init__(
-        self, model: nn.Module, stage: Stage, layout: Layout, noises: Sequence[Noise] = ()
+        self,
+        model: nn.Module,
+        stage: Stage,
+        layout: Layout,
+        speedups: Speedups,
+        noises: Sequence[Noise],
     ) -> None:
         self.model, self.stage, self.layout, self.noises = model, stage, layout, noises
-        self.precision = choose_precision(stage.precision, layout.device)
-        self.updaters = [Updater(model, stage, s, layout, self.precision) for s in stage.steps]
+        self.updaters = [Updater(model, stage, s, layout, speedups) for s in stage.steps]
         self.optimizers = [updater.optimizer for updater in self.updaters]
         self.losses = LossReader(layout.device, self.optimizers, self._read_loss)
         self.latest: dict[Updater, float] = {}  # each step's mean loss on a recent batch
@@ -115,7 +120,7 @@ class Learner:
         batch = self._seeded(one)
         try:
             with layout.passing(updater.replica, rows, last):
-                loss, measures = updater.both_passes(batch, self._weights[weight])
+                loss, measures = updater.both_passes(batch, self._weights[weight], rows)
         except (RuntimeError, ValueError) as error:  # some of PyTorch's functions refuse a NaN
             if is_out_of_memory(error) or lost_a_process(error):
                 raise

@@ -104,3 +104,4 @@ class Project:
     vectors: Sequence[Vectors] = ()
     samples: Samples | None = None
     tower: Tower | None = None
+    multiply_adds: int = 0  # for one example; it tells whether a run is worth compiling

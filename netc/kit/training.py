@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import checkpoints, data, interrupts
+from . import checkpoints, data, hardware, interrupts, speedups
 from .epochs import Epoch
 from .feeding import Feed, StageFeed
 from .fitted import store_scales, store_vectors, wanted_vectors
@@ -98,6 +98,8 @@ class Trainer:
         for vectors in wanted_vectors(project.vectors, start.provenance):
             say(store_vectors(model, vectors, self.feed.fields))
         self.model = layout.place(model)
+        if "channels-last" in self.options.without:
+            hardware.channels_first(self.model)
         if not resuming:
             StageFeed(self.feed, project.stages[0], project.seed)
         self.provenance = data.Provenance(
@@ -159,14 +161,17 @@ class Trainer:
             stage = replace(stage, epochs=max(stage.epochs, len(rows) + 1))
         self._check_alike(feed)
         noises = [field for field in self.feed.fields if isinstance(field, data.Noise)]
-        learner = Learner(self.model, stage, self.layout, noises)
+        chosen = speedups.choose(feed, self.options, self.layout, self.project.multiply_adds)
+        torch.backends.cudnn.benchmark = not feed.train.ragged  # it times kernels for each shape
+        learner = Learner(self.model, stage, self.layout, chosen, noises)
         kinds = " and ".join(type(optimizer).__name__ for optimizer in learner.optimizers)
         if rows or state.underway:
             self._restore(learner.optimizers, kinds)
         self._optimizer_tensors, state.optimizer = {}, kinds
         label = f"stage {index + 1}, " * (len(self.project.stages) > 1)
-        place = f"{self.layout.describe()} in {learner.precision}"
+        place = f"{self.layout.describe()} in {chosen.precision}"
         say(f"run {self.run.number}: {label}{stage.epochs} epochs {place}")
+        say(chosen.describe())
         with interrupts.deferred() as self._signals:
             self._epochs(index, learner, feed, rows, label)
 

@@ -1,5 +1,6 @@
 """One step of a stage: its loss, the weights that it trains, and their optimiser."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .capturing import Captured, Passes, Recorder
 from .data import Error
 from .layout import Layout
 from .project import Batch, Measures, Stage, Step
+from .speedups import Speedups
 
 
 def _scales(model: nn.Module, stage: Stage, step: Step) -> dict[nn.Parameter, float]:
@@ -38,8 +41,12 @@ class Loss(nn.Module):
     ) -> None:
         super().__init__()
         self.model, self.measure, self.autocast = model, measure, autocast
+        self.compiled = functools.cache(lambda: torch.compile(self._measured, dynamic=False))
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Measures]:
+    def forward(self, batch: Batch, compiled: bool = False) -> tuple[Tensor, Measures]:
+        return (self.compiled() if compiled else self._measured)(batch)
+
+    def _measured(self, batch: Batch) -> tuple[Tensor, Measures]:
         """The sum of all the examples' losses, and the figures without their gradients."""
         if self.autocast:
             with torch.autocast(self.autocast, torch.bfloat16):
@@ -55,7 +62,7 @@ class Loss(nn.Module):
 
 class Updater:
     def __init__(
-        self, model: nn.Module, stage: Stage, step: Step, layout: Layout, precision: str
+        self, model: nn.Module, stage: Stage, step: Step, layout: Layout, speedups: Speedups
     ) -> None:
         scales = _scales(model, stage, step)
         if not scales:
@@ -67,12 +74,17 @@ class Updater:
         for parameter, scale in scales.items():
             groups.setdefault(scale, []).append(parameter)
         make = step.optimizer or stage.optimizer
-        fused = {"fused": True} if "fused" in inspect.signature(make).parameters else {}
+        fusing = speedups.has("fused") and "fused" in inspect.signature(make).parameters
+        fused = {"fused": True} if fusing else {}
         self.optimizer = make([{"params": group} for group in groups.values()], **fused)
         self._rates = [self.optimizer.defaults["lr"] * scale for scale in groups]
-        self.loss = Loss(model, step.measure, layout.device.type if precision == "bf16" else None)
+        self.loss = Loss(model, step.measure, layout.device.type if speedups.has("bf16") else None)
         self.take_turn()  # a replica exchanges the gradients of the weights that need one now
         self.replica = layout.replicate(self.loss)
+        self._full = stage.batch
+        self._on_full: Passes = functools.partial(self._passes, compiled=speedups.has("compile"))
+        if speedups.has("cuda-graphs"):
+            self._on_full = Captured(self._on_full, list(self._trained.values()), Recorder())
 
     def take_turn(self) -> None:
         """From now on, gradients are computed for this step's weights alone."""
@@ -81,9 +93,17 @@ class Updater:
         for parameter in self._held:
             parameter.requires_grad = False
 
-    def both_passes(self, batch: Batch, weight: Tensor) -> tuple[Tensor, Measures]:
-        """Adds `weight` times the gradients of the batch's summed loss. Nothing here waits."""
-        loss, measures = self.replica(batch)
+    def both_passes(self, batch: Batch, weight: Tensor, rows: int) -> tuple[Tensor, Measures]:
+        """Adds `weight` times the gradients of the batch's summed loss. Nothing here waits.
+
+        An epoch's odd last batch would have to be compiled and recorded anew, so it is not.
+        """
+        return self._on_full(batch, weight) if rows == self._full else self._passes(batch, weight)
+
+    def _passes(
+        self, batch: Batch, weight: Tensor, compiled: bool = False
+    ) -> tuple[Tensor, Measures]:
+        loss, measures = self.replica(batch, compiled)
         if not loss.requires_grad:
             raise Error("training", "the loss does not depend on any weight that is trained")
         torch.autograd.backward(loss, weight)

@@ -25,13 +25,13 @@ class LocalResponseNorm(nn.Module):
         offset = index - index[:, None]
         band = alpha * ((offset >= -(size // 2)) & (offset <= (size - 1) // 2)).float()
         bands = torch.stack([band, band.T]).repeat(1, towers, 1)  # for the sum, and its gradient
-        self.register_buffer("bands", bands[..., None, None], persistent=False)
+        self.register_buffer("bands", bands, persistent=False)
         self.register_buffer("k", torch.full((channels,), float(k)), persistent=False)
         self.beta, self.towers = beta, towers
 
     def forward(self, x: Tensor) -> Tensor:
         image = x if x.dim() == 4 else x.flatten(2).unsqueeze(3)
-        bands, k = self.bands.to(x.dtype), self.k.to(x.dtype)
+        bands, k = self.bands.to(x.dtype)[..., None, None], self.k.to(x.dtype)
         y = Normalise.apply(image, bands, k, self.beta, self.towers)
         return y if x.dim() == 4 else y.reshape(x.shape)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from netc.ir import Code, call, literal
 from netc.ir.network import Network, Record, Stage
-from netc.passes import inline
+from netc.passes import inline, multiply_adds
 from netc.passes.towers import tower_count
 
 from .helpers import Helpers
@@ -69,7 +69,9 @@ def write_train(network: Network, folder: Path) -> str:
         settings += statement(0, f"{name} = ", literal(extras[key]))
     parts = f"HERE, {model}, INPUTS, DATA, STAGES, SEED"
     parts += "".join(f", {key}={name}" for key, name in constants.items())
-    towers, tower = tower_count(inline(network.graph)), tower_class(network)
+    flat = inline(network.graph)
+    towers, tower = tower_count(flat), tower_class(network)
+    parts += f", multiply_adds={multiply_adds(flat):_}"
     parts += f", tower=kit.Tower({tower}, count={towers})" * (towers > 1)
     main = [
         "def main() -> None:",
