@@ -57,7 +57,7 @@ def text_width(words: str, bold: bool = False) -> float:
             return 1
         return 0.78 if letter.isupper() else 0.6
 
-    return SIZE * sum(map(ems, words)) * (1.07 if bold else 1)
+    return SIZE * math.fsum(map(ems, words)) * (1.07 if bold else 1)
 
 
 def wrapped(phrases: Iterable[str], width: float, joint: str = ", ") -> list[str]:

@@ -24,7 +24,8 @@ def _rows(box: Box, tower: int) -> list[tuple[str, str]]:
     else:
         rows[-1] = rows[-1][0], count
     rows += [(f".{port}", shape_text(found, found.towers)) for port, found in box.ports.items()]
-    return rows + [(note, "") for note in box.notes]
+    notes = (canvas.wrapped(note.split(), 1.3 * _WRAP, " ") for note in box.notes)
+    return rows + [(line, "") for lines in notes for line in lines]
 
 
 def _needed_width(box: Box) -> float:

@@ -147,8 +147,6 @@ class _Chart:
         pieces = list(map(self.piece, parts))
         links = _connect(pieces, list(outlets.values()), list(inlets.values()))
         pieces += [*inlets.values(), *outlets.values()]
-        if not pieces:
-            return _Piece(0, heading + _PADDING)
         ranks = arrange(pieces)
         leaving: list[list[_Link]] = [[] for _ in ranks]
         for link in links:

@@ -15,7 +15,7 @@ from .slabs import Scale, Slab
 from .wiring import Wiring, chained, straight
 from .wording import parameters_text, shape_text
 
-_WIDEST = 1400  # beyond it, the text is too small on a page
+_WIDEST = 1280  # beyond it, the text is too small on a page
 _TALLEST, _ARROW, _LANE_GAP, _MARGIN = 104, 54, 14, 10
 
 
@@ -79,7 +79,9 @@ def _columns(boxes: list[Box]) -> list[_Column]:
 
 
 def _middle(before: _Column, after: _Column) -> float:
-    return (before.x + before.slab.extent[0] / 2 + after.x - after.slab.extent[0] / 2) / 2
+    """Of the gap between two slabs and the shapes that are written under them."""
+    left, right = (max(c.slab.extent[0], text_width(c.shape)) for c in (before, after))
+    return (before.x + left / 2 + after.x - right / 2) / 2
 
 
 def _space(columns: list[_Column]) -> float:

@@ -108,7 +108,10 @@ def _priority(step: Step) -> int:
     siblings = {*step.upper.below, *step.lower.above} - {step}
     if step.upper.passing or step.lower.passing:
         return int(not siblings)
-    return 2 * all(other.upper.passing or other.lower.passing for other in siblings)
+    if all(other.upper.passing or other.lower.passing for other in siblings):
+        return 2
+    # Where a wire enters a frame and forks in two, one branch is a shortcut and the other goes on.
+    return int(not step.upper.height and len(step.upper.below) == 2)
 
 
 def _columns(ranks: Sequence[list[Cell]]) -> dict[Cell, tuple[Cell, float]]:

@@ -1,4 +1,7 @@
-"""The diagram as a Mermaid flowchart. Frames and towers are subgraphs."""
+"""The diagram as a Mermaid flowchart. Frames are subgraphs.
+
+Towers are not: Mermaid puts subgraphs that read each other one below the other, not side by side.
+"""
 
 import itertools
 import re
@@ -32,7 +35,7 @@ class _Writer:
     def node(self, box: Box, tower: int) -> str:
         count = parameters_text(box.parameters)
         label = _label(
-            box.name,
+            f"{box.name}, tower {tower}" if box.towers > 1 else box.name,
             ", ".join(box.phrases),
             shape_text(box.type, box.towers),
             f"{count} in all" if count and box.towers > 1 else count,
@@ -43,24 +46,14 @@ class _Writer:
         self.coloured.setdefault(colour_of(box, tower), []).append(self.name(box, tower))
         return f"{self.name(box, tower)}{start}{label}{end}"
 
-    def subgraph(self, title: str, lines: Iterable[str]) -> Iterator[str]:
-        yield f"subgraph g{next(self.subgraphs)} [{_label(title)}]"
-        yield from (f"  {line}" for line in lines)
-        yield "end"
-
     def parts(self, parts: Sequence[Box | Frame]) -> Iterator[str]:
-        for towers, group in itertools.groupby(parts, lambda part: getattr(part, "towers", 1)):
-            run = list(group)
-            if towers > 1:
-                for tower in range(towers):
-                    nodes = [self.node(box, tower) for box in boxes_in(run)]
-                    yield from self.subgraph(f"tower {tower}", nodes)
+        for part in parts:
+            if isinstance(part, Box):
+                yield from (self.node(part, tower) for tower in range(part.towers))
                 continue
-            for part in run:
-                if isinstance(part, Frame):
-                    yield from self.subgraph(f"{part.name}, {part.block}", self.parts(part.parts))
-                else:
-                    yield self.node(part, 0)
+            yield f"subgraph g{next(self.subgraphs)} [{_label(f'{part.name}, {part.block}')}]"
+            yield from (f"  {line}" for line in self.parts(part.parts))
+            yield "end"
 
     def links(self) -> Iterator[str]:
         links = [

@@ -107,7 +107,8 @@ class _Builder:
             inner = _Scope(graph, [scope.find(value) for value in first.inputs])
             parts = list(self.parts(graph, inner, path, join(module, first.module)))
             scope.known.update(zip(first.outputs, map(inner.find, graph.outputs), strict=True))
-            yield Frame(path, name, graph.name, parts)
+            if parts:
+                yield Frame(path, name, graph.name, parts)
         if nodes:
             yield self._box([nodes], scope, path, name, module)
 
@@ -131,7 +132,7 @@ class _Builder:
             pairs = wiring(flat, value, flat.outputs)
             pairs = frozenset((a % source.box.towers, b % box.towers) for a, b in pairs)
             box.reads[source.box] = box.reads.get(source.box, frozenset()) | pairs
-        if ports := [_use(source) for source in read.values() if source.port]:
+        if ports := [join(found.box.name, found.port) for found in read.values() if _use(found)]:
             box.notes.append(f"reads {', '.join(dict.fromkeys(ports))}")
         for node in nodes:
             for value in node.outputs:
@@ -152,6 +153,7 @@ class _Builder:
 
 
 def _use(source: _Source) -> str:
+    """List a named result on its box, and give the name."""
     if source.port:
         source.box.ports[source.port] = source.type
     return source.port
@@ -166,7 +168,9 @@ def _outputs(network: Network, entry: Entry | None) -> Iterator[tuple[Value, str
         yield value, f"{verb} {target}" if target else "output"
     named = {value.name for value in shown.graph.outputs}
     for other in () if entry else network.entries:
-        yield from ((v, f"entry {other.name}") for v in other.graph.outputs if v.name not in named)
+        yield from (
+            (v, f"output of {other.name}") for v in other.graph.outputs if v.name not in named
+        )
 
 
 def outline_of(network: Network, entry: Entry | None, unfolded: Collection[str]) -> Outline:
