@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # for the peers too
 HERE = Path(__file__).resolve().parent
 SPECS = HERE.parent / "specs"
 NETC = [sys.executable, "-m", "netc"]

@@ -2,6 +2,8 @@ import textwrap
 
 import pytest
 
+import netc_runtime.privacy  # noqa: F401  (some tests import ONNX Runtime themselves)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def cache_home(tmp_path_factory):
