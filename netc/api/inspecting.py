@@ -1,9 +1,12 @@
 """`netc inspect`."""
 
+import json
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from netc.backends.caller import write_caller
 from netc.backends.interface import Port, interface_of
@@ -42,10 +45,10 @@ def _labels(fields: tuple[Field, ...]) -> dict[str, list[str]]:
     return {f.name: label_names(f) for f in fields if isinstance(f, Class | Mask)}
 
 
-def _check_agrees(contract: Contract, outputs: dict[str, Port], path: Path) -> None:
-    """A tool that cuts or renames a graph leaves its metadata as it was."""
-    if missing := [output.name for output in contract.outputs if output.name not in outputs]:
-        raise error("bad-model", f"{path} lacks the output `{missing[0]}` that its metadata names")
+def _check_types(contract: Contract) -> None:
+    """The metadata's numbers go into the caller's code, so they must be numbers."""
+    for part in filter(None, (*contract.fields, *contract.outputs, contract.generation)):
+        TypeAdapter(type(part)).validate_json(json.dumps(asdict(part)), strict=True)
 
 
 @reporting
@@ -59,14 +62,16 @@ def inspect(model: Location) -> Inspection:
     outline = Outline(Recipe(path, Settings(), path.parent))
     proto, graphs = outline.proto, list(with_bodies(outline.proto.graph))
     interface = interface_of(proto, path)
-    if contract := interface.contract:
-        _check_agrees(contract, interface.outputs, path)
+    contract = interface.contract
     operators = Counter(str(node.op_type) for graph in graphs for node in graph.node)
     try:
+        if contract:
+            _check_types(contract)
         described = meanings(contract, interface, proto) if contract else {}
         labels, caller = _labels(contract.fields if contract else ()), write_caller(interface, path)
     except (ValueError, TypeError, LookupError, ArithmeticError) as failure:
-        raise error("bad-model", f"{path} has damaged netc metadata: {failure!r}") from None
+        cause = " ".join(str(failure).splitlines()[:2])
+        raise error("bad-model", f"{path} has damaged netc metadata: {cause!r}") from None
     return Inspection(
         model=path,
         name=str(contract.name if contract else proto.graph.name),

@@ -43,8 +43,8 @@ def interface_of(model: onnx.ModelProto, path: Path) -> Interface:
         for value in model.graph.input
         if model.ir_version > 3 or value.name not in stored  # until then, weights were listed too
     ]
-    return Interface(
-        {port.name: port for port in inputs},
-        {port.name: port for port in map(_port, model.graph.output)},
-        read_contract({entry.key: entry.value for entry in model.metadata_props}, path),
-    )
+    outputs = {port.name: port for port in map(_port, model.graph.output)}
+    contract = read_contract({entry.key: entry.value for entry in model.metadata_props}, path)
+    if contract and not all(str(output.name) in outputs for output in contract.outputs):
+        contract = None  # a tool has cut the graph, and left its metadata as it was
+    return Interface({port.name: port for port in inputs}, outputs, contract)

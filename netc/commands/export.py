@@ -1,11 +1,11 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from . import options
-from .printing import print_comparison, print_json, reported
+from .printing import print_json, reported
 
 
 class Target(StrEnum):
@@ -24,6 +24,18 @@ class Format(StrEnum):
     onnx = "onnx"
     triton = "triton"
     web = "web"
+
+
+def _print_comparison(precision: str, found: dict[str, Any]) -> None:
+    if reason := found["without_answers"]:
+        print(f"compared with fp32's results, as there are no answers to go by: {reason}")
+    print(
+        f"{found['output']}: {found['metric']} {found['value']:.4g} in {precision}, "
+        f"{found['fp32']:.4g} in fp32 ({-found['points_lost'] or 0:+.2f} points), "
+        f"on {found['examples']:,} examples of `{found['split']}`, on the {found['device']}"
+    )
+    if found["in_fp32"]:
+        print("kept in fp32:", ", ".join(found["in_fp32"]))
 
 
 def command(
@@ -70,5 +82,5 @@ def command(
         print_json({"models": list(written)} | ({"comparison": comparison} if comparison else {}))
         return
     if comparison:
-        print_comparison(precision.value, comparison)
+        _print_comparison(precision.value, comparison)
     print(*(f"wrote {path}" for path in written), sep="\n")

@@ -6,7 +6,7 @@ import typer
 from netc.diagnostics import error
 
 from . import options
-from .printing import print_comparison, print_json, reported
+from .printing import json_line, print_json, reported
 
 if TYPE_CHECKING:
     from netc.api.inspecting import Inspection
@@ -38,7 +38,7 @@ def _print_inspection(found: "Inspection") -> None:
         weights = "trained" if found.trained else "UNTRAINED"
         _say(f"{weights}, target {form.target}, {form.precision}")
         if form.comparison:
-            print_comparison(form.precision, form.comparison)
+            _say(f"beside fp32: {json_line(form.comparison)}")
     else:
         print("the file does not say how to prepare its inputs, or what its outputs mean")
     _say("operators: " + ", ".join(f"{name} {n}" for name, n in found.operators.items()))

@@ -72,15 +72,3 @@ def print_table(rows: Iterable[Sequence[object]], align: str) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip())
-
-
-def print_comparison(precision: str, found: dict[str, Any]) -> None:
-    if reason := found["without_answers"]:
-        print(f"compared with fp32's results, as there are no answers to go by: {reason}")
-    print(
-        f"{found['output']}: {found['metric']} {found['value']:.4g} in {precision}, "
-        f"{found['fp32']:.4g} in fp32 ({-found['points_lost'] or 0:+.2f} points), "
-        f"on {found['examples']:,} examples of `{found['split']}`, on the {found['device']}"
-    )
-    if found["in_fp32"]:
-        print("kept in fp32:", ", ".join(found["in_fp32"]))

@@ -135,6 +135,7 @@ def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> 
         rest["generation"] = Generation(**rest["generation"])
     contract = Contract(inputs=tuple(inputs), outputs=tuple(Output(**o) for o in outputs), **rest)
     used = {*inputs, *(output.predicts for output in contract.outputs if output.predicts)}
+    used |= {contract.generation.target} if contract.generation else set()
     if missing := used - {field.name for field in contract.fields}:
         raise KeyError(*missing)
     return contract

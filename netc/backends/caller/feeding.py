@@ -10,6 +10,7 @@ from netc_runtime.data import Class, Field, Frames, Image, Mask, Noise, Picture,
 from .literals import lines, literal, segmenter, stored
 
 _MODES = {1: "L", 3: "RGB"}
+_FILTERS = {"bilinear": "BILINEAR", "bicubic": "BICUBIC", "nearest": "NEAREST"}
 _HINTS = {"image": "FILE", "mask": "FILE", "tensor": "JSON", "frames": "JSON"}
 
 
@@ -21,7 +22,7 @@ def _framed(field: Picture, filter_name: str) -> list[str]:
     ]
     return [
         *(covering if field.fit_by == "crop" else [f"width, height = {wide}, {high}"]),
-        f"image = image.resize((width, height), Image.Resampling.{filter_name.upper()})",
+        f"image = image.resize((width, height), Image.Resampling.{_FILTERS[filter_name]})",
         f"left, top = round((width - {width}) / 2), round((height - {height}) / 2)",
         f"image = image.crop((left, top, left + {width}, top + {height}))",
     ]

@@ -65,8 +65,8 @@ def _image(output: Output, field: Image, units: int | str) -> list[str]:
     return [*body, "pixels = (shares.clip(0, 1) * 255).round()", *_saved(output, channels)]
 
 
-def _pattern(pattern: re.Pattern[str]) -> str:
-    return 'r"' + pattern.pattern.encode("ascii", "backslashreplace").decode() + '"'
+def _pattern(pattern: str) -> str:
+    return 'r"' + pattern.encode("ascii", "backslashreplace").decode() + '"'
 
 
 def _text(output: Output, field: Text) -> list[str]:
@@ -85,9 +85,11 @@ def _text(output: Output, field: Text) -> list[str]:
     body += lines("vocabulary = ", stored(field.name, "vocabulary"))
     body.append(f'text = "{" " * (field.tokens != "char")}".join(vocabulary[n] for n in row)')
     if field.tokens == "word":
+        before, after = NO_SPACE_BEFORE.pattern.split("|")  # together, they overfill a line
         body += [
-            f"needless = {_pattern(NO_SPACE_BEFORE)}",
-            f'text = re.sub({_pattern(INSIDE_A_WORD)}, r"\\1", re.sub(needless, "", text))',
+            f"before = {_pattern(before)}",
+            f'text = re.sub(before + {_pattern("|" + after)}, "", text)',
+            f'text = re.sub({_pattern(INSIDE_A_WORD.pattern)}, r"\\1", text)',
         ]
     return [*body, "print(text)"]
 
