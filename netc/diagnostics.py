@@ -37,7 +37,7 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    code: str  # stable, and listed in docs/errors.md
+    code: str  # stable, and listed in codes.py
     message: str
     position: Position | None = None
     label: str = ""  # what was expected and what was found, shown under the place

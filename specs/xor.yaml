@@ -1,5 +1,6 @@
 # XOR, the smallest function that needs a hidden layer: two sigmoid units, then one.
 # The data is in the spec, so `netc train specs/xor.yaml` needs no download.
+#   netc run build/xor/model.onnx specs/xor.csv
 netc: 1
 name: Xor
 

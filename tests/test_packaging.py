@@ -29,15 +29,15 @@ def test_installs_two_packages_and_the_specs(installed):
     }
 
 
-def test_builds_and_runs_a_shipped_spec_without_torch(installed, tmp_path):
+def test_copies_builds_and_runs_a_shipped_spec_without_torch(installed, tmp_path):
     script = f"""
 import sys
 sys.path.insert(0, {str(installed)!r})
 sys.modules["torch"] = None
 import netc, netc_runtime
 assert netc.__file__.startswith(sys.path[0]) and netc_runtime.__file__.startswith(sys.path[0])
-built = netc.build(sys.path[0] + "/netc/specs/xor.yaml")
-print(len(netc.run(built.models[0], sys.path[0] + "/netc/specs/xor.csv").rows))
+built = netc.build(netc.new("xor").spec)
+print(len(netc.run(built.models[0], "xor.csv").rows))
 """
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True

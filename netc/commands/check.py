@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,7 +7,7 @@ import typer
 from netc.diagnostics import Error
 
 from . import options
-from .printing import plain, print_json, print_table, remark
+from .printing import json_line, plain, print_json, print_table, remark
 
 if TYPE_CHECKING:
     from netc.api.checking import LayerRow, Summary
@@ -90,33 +91,44 @@ def _print_data(report: "DataReport") -> None:
         remark(f"warning: {unreadable_report(report.unreadable, 100)}")
 
 
+def _show(spec: Path, result: "Summary | Error", as_json: bool) -> dict[str, Any]:
+    """Print one spec's result, apart from the JSON that it returns."""
+    if isinstance(result, Error):
+        remark(str(result))
+        return {"spec": spec, "errors": result.diagnostics}
+    if not as_json:
+        _print_layers(spec, result)
+        if result.towers:
+            _print_towers(result.towers)
+        if result.data:
+            _print_data(result.data)
+    remark(*result.remarks)
+    return {"spec": spec, **(plain(result) if as_json else {})}
+
+
 def command(
     specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="YAML specs.")],
     data: options.Data = None,
     overrides: options.Overrides = None,
+    watching: Annotated[
+        bool, typer.Option("--watch", help="Check again whenever one of their files is saved.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Validate specs, and print each layer's shape, parameters and multiply-adds."""
-    from netc.api.checking import check
+    from netc.api.watching import watch
 
-    results: list[dict[str, Any]] = []
-    for spec in specs:
-        if results and not as_json:
-            print()
-        try:
-            summary = check(spec, data=data, overrides=overrides or ())
-        except Error as failure:
-            remark(str(failure))
-            results.append({"spec": spec, "errors": failure.diagnostics})
-            continue
-        results.append({"spec": spec, **(plain(summary) if as_json else {})})
-        if not as_json:
-            _print_layers(spec, summary)
-            if summary.towers:
-                _print_towers(summary.towers)
-            if summary.data:
-                _print_data(summary.data)
-        remark(*summary.remarks)
-    if as_json:
-        print_json(results if len(specs) > 1 else results[0])
-    raise typer.Exit(int(any("errors" in result for result in results)))
+    for results in watch(*specs, data=data, overrides=overrides or ()):
+        shown: list[dict[str, Any]] = []
+        for spec, result in zip(specs, results, strict=True):
+            if shown and not as_json:
+                print()
+            shown.append(_show(spec, result, as_json))
+        whole = shown if len(specs) > 1 else shown[0]
+        failed = any("errors" in result for result in shown)
+        if not watching:
+            if as_json:
+                print_json(whole)
+            raise typer.Exit(int(failed))
+        print(json_line(whole) if as_json else "", flush=True)
+        remark(f"{time.strftime('%X')} {'failed' if failed else 'ok'}; watching until Ctrl-C\n")

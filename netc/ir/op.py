@@ -78,6 +78,11 @@ class Op(Options):
         if not hidden and REGISTRY.setdefault(op, cls) is not cls:
             raise TypeError(f"the op `{op}` is already defined, in {REGISTRY[op].__module__}")
 
+    @classmethod
+    def description(cls) -> str:
+        """Its docstring on one line, for the layer reference and for editors."""
+        return " ".join((cls.__doc__ or "").split())
+
     def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
         """By the names that they have in the module's state dict."""
         return {}

@@ -40,3 +40,12 @@ def find(name: str) -> type[Op] | None:
             if not hasattr(kind, method):
                 raise error("plugin", f"{kind.__module__}:{kind.__name__} has no `{method}` method")
     return kind
+
+
+def every_op() -> dict[str, type[Op]]:
+    """The built-in ops, and those of all installed packages."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=PLUGIN_GROUP):
+        find(entry.name)
+    return dict(REGISTRY)

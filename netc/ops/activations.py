@@ -54,13 +54,13 @@ class Identity(Pointwise, op="identity"):
 
 
 class Relu(Pointwise, op="relu"):
-    """max(x, 0)."""
+    """`max(x, 0)`."""
 
     forms = ("F.relu", "Relu")
 
 
 class Sigmoid(Pointwise, op="sigmoid"):
-    """1 / (1 + exp(-x)). The result counts as probabilities."""
+    """`1 / (1 + exp(-x))`. The result counts as probabilities."""
 
     forms = ("torch.sigmoid", "Sigmoid")
 
@@ -75,13 +75,13 @@ class Tanh(Pointwise, op="tanh"):
 
 
 class HardSwish(Pointwise, op="hardswish"):
-    """x * relu6(x + 3) / 6."""
+    """`x * relu6(x + 3) / 6`."""
 
     forms = ("F.hardswish", "HardSwish")
 
 
 class Softplus(Pointwise, op="softplus"):
-    """log(1 + exp(x))."""
+    """`log(1 + exp(x))`."""
 
     forms = ("F.softplus", "Softplus")
 
@@ -118,7 +118,7 @@ class Abs(Pointwise, op="abs"):
 
 
 class Negate(Pointwise, op="negate"):
-    """-x."""
+    """`-x`."""
 
     forms = ("-", "Neg")
 
@@ -137,7 +137,7 @@ class Complement(Pointwise, op="complement", hidden=True):
 
 
 class Relu6(Pointwise, op="relu6"):
-    """min(max(x, 0), 6)."""
+    """`min(max(x, 0), 6)`."""
 
     forms = ("F.relu6", "Clip")
 
@@ -146,7 +146,7 @@ class Relu6(Pointwise, op="relu6"):
 
 
 class HardSigmoid(Pointwise, op="hardsigmoid"):
-    """relu6(x + 3) / 6."""
+    """`relu6(x + 3) / 6`."""
 
     forms = ("F.hardsigmoid", "HardSigmoid")
 
@@ -155,7 +155,7 @@ class HardSigmoid(Pointwise, op="hardsigmoid"):
 
 
 class Silu(Pointwise, op="silu"):
-    """x * sigmoid(x)."""
+    """`x * sigmoid(x)`."""
 
     forms = ("F.silu", "Sigmoid")
 
@@ -164,7 +164,7 @@ class Silu(Pointwise, op="silu"):
 
 
 class LeakyRelu(Pointwise, op="leaky_relu"):
-    """x above 0, and `slope` * x below."""
+    """`x` above 0, and `slope * x` below."""
 
     main = "slope"
     examples = (({}, [7]), ({"slope": 0.2}, [2, 3, 4]))
@@ -179,7 +179,7 @@ class LeakyRelu(Pointwise, op="leaky_relu"):
 
 
 class Elu(Pointwise, op="elu"):
-    """x above 0, and `alpha` * (exp(x) - 1) below."""
+    """`x` above 0, and `alpha * (exp(x) - 1)` below."""
 
     main = "alpha"
     examples = (({}, [7]), ({"alpha": 2}, [2, 3, 4]))
@@ -194,7 +194,7 @@ class Elu(Pointwise, op="elu"):
 
 
 class Gelu(Pointwise, op="gelu"):
-    """x times the normal distribution's CDF at x."""
+    """x times the normal distribution's CDF at x; with `approximate: tanh`, the cubic form."""
 
     examples = (({}, [7]), ({"approximate": "tanh"}, [2, 3, 4]))
 
@@ -208,7 +208,7 @@ class Gelu(Pointwise, op="gelu"):
 
 
 class Clamp(Pointwise, op="clamp"):
-    """Keeps each value between `low` and `high`."""
+    """Keeps each value between `low` and `high`. It needs one limit or both."""
 
     examples = (({"low": -0.5, "high": 1}, [7]), ({"high": 0}, [2, 3, 4]))
 
@@ -270,7 +270,7 @@ class LogSoftmax(Softmax, op="log_softmax"):
 
 
 class Maxout(Op, op="maxout"):
-    """The largest of each `pieces` neighbouring channels."""
+    """The largest of each run of `pieces` channels."""
 
     main = "pieces"
     mixes = "channels"

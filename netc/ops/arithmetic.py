@@ -102,7 +102,7 @@ class Combine(Op):
 
 
 class Add(Combine, op="add"):
-    """The sum of its inputs."""
+    """The sum of two or more inputs."""
 
     forms = ("+", "Add")
 
@@ -115,7 +115,7 @@ class Subtract(Combine, op="subtract"):
 
 
 class Multiply(Combine, op="multiply"):
-    """The product of its inputs. An axis of size 1 stands for any size, as a gate needs."""
+    """The product of two or more inputs. It broadcasts by default, as a gate needs."""
 
     forms = ("*", "Mul")
     keeps_probabilities = True
@@ -142,7 +142,7 @@ class Power(Combine, op="power", hidden=True):
 
 
 class Average(Combine, op="average"):
-    """The mean of its inputs. That of probabilities counts as probabilities."""
+    """The mean of two or more inputs."""
 
     forms = ("+", "Add")
     keeps_probabilities = True
@@ -181,7 +181,7 @@ class Minimum(Maximum, op="minimum"):
 
 
 class Concat(Op, op="concat"):
-    """Joins its inputs along an axis. If all are in towers, each tower joins its own channels."""
+    """Joins two or more inputs along an axis."""
 
     main = "axis"
     arity = (2, None)
@@ -235,7 +235,7 @@ class Concat(Op, op="concat"):
 
 
 class Reduce(Op, op="reduce"):
-    """The mean, sum, maximum or minimum over some axes, by default over all."""
+    """The `mean`, `sum`, `max` or `min` over an axis or a list of them, by default over all."""
 
     main = "axis"
     examples = (

@@ -106,7 +106,10 @@ def _padding_scores(graph: OnnxWriter, memory: Operand, lengths: Operand, *axes:
 
 
 class Attention(Op, op="attention"):
-    """For a vector or each place of a sequence, a mean of `memory`. The port `weights` says how."""
+    """For a vector `q`, or for each place of a sequence, a mean of the places `m` of `memory`.
+
+    It is weighted by the softmax of their scores.
+    """
 
     main = "score"
     arity = (2, 2)
@@ -208,7 +211,11 @@ class Attention(Op, op="attention"):
 
 
 class MultiHead(Op, op="multihead"):
-    """Multi-head attention over its own input, or over `memory`. `weights` is the heads' mean."""
+    """As `nn.MultiheadAttention`, with its weights' names.
+
+    It attends to its own input, or to a `memory` of the same width. With `causal`, a place attends
+    to itself and to earlier ones.
+    """
 
     main = "heads"
     arity = (1, 2)

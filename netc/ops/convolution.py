@@ -167,7 +167,7 @@ class Conv(Convolution, op="conv"):
 
 
 class Deconv(Convolution, op="deconv"):
-    """A transposed convolution. `pad: same` multiplies each size by the stride."""
+    """A transposed convolution. `output_pad` must be less than the stride."""
 
     examples = (
         ({"filters": 3, "kernel": 3, "stride": 2, "pad": 1, "output_pad": 1}, [2, 4, 5]),

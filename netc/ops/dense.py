@@ -53,7 +53,10 @@ class TransposedLinear(nn.Module):
 
 
 class Dense(Towered, op="dense"):
-    """A fully connected layer over the last axis. `transpose` stores the weight as [in, out]."""
+    """A fully connected layer over the last axis, which must be `C`.
+
+    `transpose` stores the weight as [in, out].
+    """
 
     main = "units"
     mixes = "channels"
@@ -126,7 +129,11 @@ class Dense(Towered, op="dense"):
 
 
 class Embed(Op, op="embed"):
-    """A learned vector for each class of a `class` input, or for each token of a text."""
+    """A learned vector for each class of a `class` input, or for each token of a text.
+
+    It starts from a normal distribution of `std`; for a text, training can start from the word2vec
+    or GloVe text file `vectors`.
+    """
 
     main = "size"
     mixes = "nothing"

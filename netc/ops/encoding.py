@@ -181,7 +181,10 @@ class OneHot(Encoding, op="one_hot"):
 
 
 class Counts(Encoding, op="counts"):
-    """How often each token of a `text` input occurs: a bag of words."""
+    """How often each token of a `text` input occurs: a bag of words.
+
+    It skips id 0 and takes no lengths, so its padding must hold 0.
+    """
 
     mixes = "all"
     examples = (({}, {"type": "text", "vocab": 9}),)

@@ -138,7 +138,10 @@ class ClassMeasure(Measure):
 
 
 class CrossEntropy(ClassMeasure, op="cross_entropy"):
-    """Of logits against a class, a mask, or probabilities of the same shape."""
+    """Of logits against a class, a mask, a text, or probabilities of the same shape.
+
+    Probabilities as the output are an error.
+    """
 
     arity = (2, 3)  # the trainer gives the third: a weight for each class
 
@@ -178,7 +181,10 @@ class CrossEntropy(ClassMeasure, op="cross_entropy"):
 
 
 class Bce(ClassMeasure, op="bce"):
-    """Binary cross-entropy of logits or probabilities against two classes, or values in 0..1."""
+    """Binary cross-entropy of logits or probabilities.
+
+    The answer is values in 0..1 or a number; for one unit, also one of two classes.
+    """
 
     arity = (2, 3)
 
@@ -248,21 +254,21 @@ class PixelLoss(Measure, op="pixel_loss", hidden=True):
 
 
 class Mse(Measure, op="mse"):
-    """The mean squared error."""
+    """The mean squared error, between numbers of one shape or against a number."""
 
     def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
         return f"({x} - {target}).square()"
 
 
 class Mae(Measure, op="mae"):
-    """The mean absolute error."""
+    """The mean absolute error, between numbers of one shape or against a number."""
 
     def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
         return f"({x} - {target}).abs()"
 
 
 class Huber(Measure, op="huber"):
-    """Half the squared error up to `delta`, and a straight line beyond."""
+    """As `mse`, but half the squared error up to `delta`, and a straight line beyond."""
 
     delta: Annotated[float, Field(gt=0)] = 1.0
 
@@ -272,7 +278,10 @@ class Huber(Measure, op="huber"):
 
 
 class Dice(ClassMeasure, op="dice"):
-    """One minus the classes' mean soft Dice overlap of logits or probabilities with a mask."""
+    """1 minus the classes' mean soft overlap of logits or probabilities `[C, H, W]` with a mask.
+
+    One channel scores the second of two classes. It has no sum.
+    """
 
     def check(self, x: TensorType, target: TensorType) -> None:
         if x.rank < 2 or x.channel_axis or x.ragged or not target.batched:
@@ -300,7 +309,7 @@ class Dice(ClassMeasure, op="dice"):
 
 
 class Accuracy(ClassMeasure, op="accuracy"):
-    """1 where the right class is among the `k` likeliest; for a mask, the share of such pixels."""
+    """Whether the answer, a class, a mask or a text, is among the `k` highest scores."""
 
     differentiable = False
 

@@ -58,7 +58,11 @@ class Normalise(torch.autograd.Function):
 
 
 class Lrn(Op, op="lrn"):
-    """Local response normalisation in each tower. `over: mean` divides `alpha` by `size`."""
+    """Local response normalisation: `x / (k + alpha * s) ** beta`.
+
+    `s` is the `mean` (as in PyTorch, Caffe and ONNX) or the `sum` (as in the AlexNet paper) of the
+    squares in `size` neighbouring channels. An even window reaches further down.
+    """
 
     main = "size"
     mixes = "channels"

@@ -107,7 +107,7 @@ class RasterLayer(Op):
 
 
 class MaskedConv(RasterLayer, op="maskedconv"):
-    """A convolution over earlier pixels. Mask B also reads this pixel, and mask A does not."""
+    """PixelCNN's convolution over earlier pixels. `kernel` is odd, and the size stays the same."""
 
     main = "filters"
     initialisable = True

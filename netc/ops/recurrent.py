@@ -264,7 +264,7 @@ class Recurrent(Op):
 
 
 class Rnn(Recurrent, op="rnn"):
-    """A plain recurrent layer. The port `h` is its state at the end."""
+    """A plain recurrent layer, as `nn.RNN`. The other `nonlinearity` is `relu`."""
 
     gates = (0,)
     examples = (*Recurrent.examples, ({"size": 3, "nonlinearity": "relu"}, RAGGED))
@@ -279,7 +279,7 @@ class Rnn(Recurrent, op="rnn"):
 
 
 class Gru(Recurrent, op="gru"):
-    """A gated recurrent layer. The port `h` is its state at the end."""
+    """A gated recurrent layer, as `nn.GRU` and with its weights' names."""
 
     gates = (1, 0, 2)
 
@@ -288,7 +288,7 @@ class Gru(Recurrent, op="gru"):
 
 
 class Lstm(Recurrent, op="lstm"):
-    """A long short-term memory. The ports `h` and `c` are its states at the end."""
+    """A long short-term memory, as `nn.LSTM` and with its weights' names."""
 
     gates = (0, 3, 1, 2)
     states = ("h", "c")

@@ -67,7 +67,7 @@ def require_sequence(op: str, x: TensorType, what: str = "a sequence") -> None:
 
 
 class Shift(Op, op="shift"):
-    """A text moved on by one place, with <sos> first: what a decoder reads in training."""
+    """A text moved on by one place, with `<sos>` first: what a decoder reads in training."""
 
     examples = (({}, TEXT),)
 
@@ -181,7 +181,11 @@ class Spread(Op, op="spread"):
 
 
 class Positions(Op, op="positions"):
-    """Adds a vector for each place: learned ones for up to `length` places, or else sinusoids."""
+    """Adds a learned vector at each of up to `length` places, which then limits the sequence.
+
+    Without `length`, at place `t` feature `2i` gains `sin(t / 10000 ** (2i / C))`, and feature `2i
+    + 1` the cosine.
+    """
 
     main = "length"
     examples = (({}, ["T", 6]), ({"length": 16}, RAGGED), ({}, [4, 3]))

@@ -96,7 +96,7 @@ class Reshape(Op, op="reshape"):
 
 
 class Transpose(Op, op="transpose"):
-    """The axes in another order, given by name or number."""
+    """The axes in this `order`, given by name or number. They keep their names."""
 
     main = "order"
     mixes = "nothing"
@@ -124,7 +124,7 @@ class Transpose(Op, op="transpose"):
 
 
 class Slice(Op, op="slice"):
-    """Part of one axis, as Python's `start:stop:step`."""
+    """Part of one axis, as Python's `start:stop:step`. Bounds outside the axis are an error."""
 
     examples = (
         ({"start": 1, "stop": 3}, [4, 3, 2]),
@@ -169,7 +169,10 @@ class Slice(Op, op="slice"):
 
 
 class Split(Op, op="split"):
-    """Cuts an axis into equal `parts`, or parts of listed sizes: the ports 0, 1 and so on."""
+    """Cuts an axis into that many equal `parts`, or into parts of listed sizes.
+
+    They are the ports `NAME.0`, `NAME.1` and so on.
+    """
 
     main = "parts"
     examples = (({"parts": 2}, [4, 3, 2]), ({"parts": [1, 3, 2]}, ["T", 6]))

@@ -76,7 +76,10 @@ class Boltzmann(nn.Linear):
 
 
 class Corrupt(Op, op="corrupt"):
-    """In training, zeroes values or forgets tokens at `rate`, and adds normal noise of `std`."""
+    """In training, zeroes values at `rate` without scaling the rest.
+
+    It also adds normal noise of `std`. In a text, tokens become `<unk>` at `rate`.
+    """
 
     main = "rate"
     inert = True
@@ -115,7 +118,10 @@ class Detach(Identity, op="detach"):
 
 
 class Binarise(Pointwise, op="binarise"):
-    """1 above 0, and otherwise 0. In training it passes back a sigmoid's gradient."""
+    """1 above 0, and otherwise 0. The result counts as probabilities.
+
+    In training it passes back a sigmoid's gradient.
+    """
 
     def infer(self, x: TensorType) -> TensorType:
         return x.computed(probabilities=True)
@@ -129,7 +135,11 @@ class Binarise(Pointwise, op="binarise"):
 
 
 class Rbm(Op, op="rbm"):
-    """A restricted Boltzmann machine over values in 0..1. Its `divergence` is the loss of CD-k."""
+    """A restricted Boltzmann machine over a vector of values in 0..1.
+
+    It gives the hidden units' probabilities. The port `reconstruction` is the visible units' after
+    `k` steps, and `divergence` is the loss of CD-k.
+    """
 
     main = "units"
     examples = (({"units": 3}, [5]), ({"units": 4, "k": 3}, [2]))

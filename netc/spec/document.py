@@ -12,6 +12,8 @@ import yaml
 
 from netc.diagnostics import Diagnostic, Error, Position, SourceText, error
 
+from .reads import about_to_read
+
 MOST_VALUES, DEEPEST = 2_000_000, 64
 _MOST_ALIASED, _MOST_PROBLEMS, _LONGEST_HINT = 100_000, 50, 200
 
@@ -270,6 +272,7 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
 
 
 def read_text(path: Path, asked_at: Position | None) -> str:
+    about_to_read(path)
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as failure:

@@ -125,6 +125,11 @@ def _tied(op: Op, inputs: list[Value], tie: Item, scope: Scope, use: Use) -> Res
     return dict(zip(op.ports() or [""], outputs, strict=True))
 
 
+def is_activation(kind: type[Op]) -> bool:
+    """Whether it can be a layer's `act`."""
+    return kind.weights is Op.weights and kind.ports is Op.ports and kind.arity == (1, 1)
+
+
 def added_ops(common: Item) -> list[Op]:
     """What `act` and `dropout` add to a layer."""
     ops: list[Op] = []
@@ -135,7 +140,7 @@ def added_ops(common: Item) -> list[Op]:
             if kind.main is None:
                 raise main.wrong(f"`{layer.op}` has no main option")
             options = options.updated({MAIN: None, kind.main: main})
-        if kind.weights is not Op.weights or kind.ports is not Op.ports or kind.arity != (1, 1):
+        if not is_activation(kind):
             raise act.wrong(f"`{layer.op}` is not an activation; make it a layer of its own")
         ops.append(validate(kind, options, f"`{layer.op}`"))
     if (rate := common.get("dropout")) and rate.value != 0:

@@ -9,7 +9,7 @@ from .document import Item
 from .layer_syntax import check_name
 from .report import check_keys
 
-_KEYS = ("name", "update", "loss", "repeat", "optimizer", "metrics")
+STEP_KEYS = ("name", "update", "loss", "repeat", "optimizer", "metrics")
 _AS_WRITTEN = ("loss", "metrics", "steps")  # their expressions name layers as well as params
 _MOST_REPEATS = 1000
 
@@ -41,7 +41,7 @@ def step_items(stage: Item, bindings: Bindings) -> dict[str, Item]:
         raise loss.wrong("with `steps`, each step has its own `loss`", "write `loss: null` here")
     found: dict[str, Item] = {}
     for written in steps.value:
-        check_keys(written, "a step", _KEYS)
+        check_keys(written, "a step", STEP_KEYS)
         step = bound(written, bindings)
         _check_step(step)
         if named := step.get("name"):

@@ -1,6 +1,5 @@
 """What holds for every op, checked on the examples that each one carries."""
 
-import re
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import onnx
 import pytest
 
 from netc.backends.onnx.graph import OPSET
-from tests.support import ROOT, Compiled
+from tests.support import Compiled
 
 from .harness import EXAMPLES, assert_three_ways, built_in_ops, onnx_model
 
@@ -50,22 +49,6 @@ def test_an_example_agrees_three_ways_and_leaves_no_attribute_to_a_default(docum
     proto = onnx_model(compiled).proto
     assert not unwritten_attributes(proto)
     assert "auto_pad" not in {found.name for node in proto.graph.node for found in node.attribute}
-
-
-def test_the_reference_lists_every_op_with_its_options_and_defaults():
-    text = (ROOT / "docs" / "layers.md").read_text(encoding="utf-8")
-    rows = [line.split("|")[1:] for line in text.splitlines() if line.startswith("| `")]
-    listed = {name: row[1] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
-    for name, op in built_in_ops().items():
-        assert name in listed
-        found = dict(re.findall(r"`(\w+)(?:: ([^`]+))?`", listed[name]))
-        assert found.keys() == op.model_fields.keys(), name
-        assert op.main is None or f"**`{op.main}" in listed[name]
-        for option, field in op.model_fields.items():
-            if isinstance(field.default, str | bool):
-                assert found[option].lower() == str(field.default).lower(), (name, option)
-            elif isinstance(field.default, int | float) and option != "towers":
-                assert float(found[option]) == field.default, (name, option)
 
 
 def test_the_ops_import_no_heavy_library():

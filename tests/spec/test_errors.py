@@ -2,12 +2,12 @@
 
 import ast
 import os
-import re
 from pathlib import Path
 
 import pytest
 
 import netc
+from netc.codes import CODES
 from netc.spec import compile_spec
 from tests.support import ROOT
 
@@ -52,8 +52,7 @@ def test_every_code_of_the_front_end_has_a_snapshot():
 
 
 def test_the_table_of_codes_lists_just_those_in_the_source():
-    page = (ROOT / "docs" / "errors.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^\| `([a-z0-9-]+)` \|", page, re.MULTILINE)
+    listed = [code for causes in CODES.values() for code in causes]
     assert sorted(listed) == sorted(codes_in("netc", "runtime"))
 
 

@@ -33,11 +33,16 @@ def _installed(distribution: str) -> bool:
     return any(importlib.metadata.distributions(name=distribution))
 
 
+def load_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
 def missing_gpu(number: int = 0) -> str | None:
     """Why this machine has no such GPU to offer, if it has none."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    if (driver := load_driver()) is None:
         return "no NVIDIA driver is installed"
     count = ctypes.c_int()
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:

@@ -1,0 +1,5 @@
+"""`netc doctor`."""
+
+from .findings import Finding, doctor
+
+__all__ = ["Finding", "doctor"]

@@ -1,0 +1,154 @@
+import csv
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import netc
+import netc_runtime
+from netc.spec.loading import load
+
+from .calling import call, refusal
+
+ROWS = 60
+AWKWARD = ["=1+1", "no", '"""', "a: b # c", "$x", "1e-4", "two\nlines", "class", "é, ü", "type"]
+
+
+def write_table(columns, path="table.csv", **dialect):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([columns, *zip(*columns.values(), strict=True)])
+    return path
+
+
+def picture(path, grey, size=12):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (size, size), (grey, grey, 0)).save(path)
+
+
+def drafted(source, **keywords):
+    """Each input's type, by the columns that it reads, and the guesses."""
+    made = netc.new(from_data=source, **keywords)
+    spec = load(made.spec).plain()
+    netc.check(made.spec, data=source)
+    kinds = {column: spec["inputs"][name]["type"] for name, column in spec["data"]["bind"].items()}
+    return kinds, "\n".join(made.guesses)
+
+
+def learned(source, epochs, *overrides, **keywords):
+    spec = netc.new(from_data=source, **keywords).spec
+    return netc.train(spec, epochs=epochs, overrides=["train.batch=8", *overrides])
+
+
+def test_a_table_of_every_kind_trains_and_its_names_stay_text(in_process):
+    random = np.random.default_rng(0)
+    answers = [AWKWARD[row % 3] for row in range(ROWS)]
+    for row in range(ROWS):
+        picture(f"pictures/{row}.png", 100 * (row % 3))
+    columns = {
+        "id": random.permutation(ROWS) + 500,
+        "null": answers,
+        **{name: random.normal(size=ROWS) for name in AWKWARD[:6]},
+        **{name: random.choice(["no", "007"], ROWS) for name in AWKWARD[6:]},
+        "review": [
+            f"the thing number {row} was {['bad', 'fair', 'good'][row % 3]}" for row in range(ROWS)
+        ],
+        "file": [f"{row}.png" for row in range(ROWS)],
+    }
+    trained = learned(write_table(columns), 4, target="NULL")
+    bound = list(load(Path("table.yaml")).plain()["data"]["bind"].values())
+    assert bound == [tuple(AWKWARD[:6]), *AWKWARD[6:], "review", "pictures/{file}", "null"]
+    results = json.loads(call(f"eval {trained.folder}/model.onnx --data table.csv --json").stdout)
+    assert results["outputs"]["prediction"]["metrics"]["top1"] == 1
+    contract = netc_runtime.load(trained.folder / "model.onnx").signature.contract
+    assert all(repr(name) in repr(contract) for name in AWKWARD[:3])
+
+
+def test_a_number_is_learned_from_a_table_with_decimal_commas(in_process):
+    x = np.random.default_rng(0).uniform(0, 10, 200)
+    written = {"x": x, "cost": 1000 + 30 * x}
+    columns = {name: [f"{v:.2f}".replace(".", ",") for v in x] for name, x in written.items()}
+    trained = learned(write_table(columns, delimiter=";"), 5)
+    assert trained.kept["val"]["mae"] < 10  # guessing the mean gives 75
+
+
+def test_class_folders_of_small_images_are_learned_from_nothing(in_process):
+    for row in range(ROWS):
+        picture(f"my photos/{AWKWARD[row % 3]}/{row}.png", 100 * (row % 3))
+    Path("my photos/no/0.png").write_text("damaged")
+    assert learned("my photos", 5, output="specs").kept["val"]["top1"] == 1
+
+
+def test_idx_files_and_masks_train(in_process):
+    Path("digits").mkdir()
+    labels = np.arange(ROWS, dtype=np.uint8) % 3
+    pixels = np.repeat(labels * 100, 64).tobytes()
+    Path("digits/train-images-idx3-ubyte").write_bytes(
+        struct.pack(">4I", 2051, ROWS, 8, 8) + pixels
+    )
+    Path("digits/train-labels-idx1-ubyte").write_bytes(
+        struct.pack(">2I", 2049, ROWS) + labels.tobytes()
+    )
+    assert learned("digits", 15).kept["val"]["top1"] == 1
+    Path("scans/masks").mkdir(parents=True)
+    for row in range(10):
+        picture(f"scans/images/{row}.png", 20 * row, 18)
+        Image.new("L", (18, 18), 2 if row == 7 else row % 2).save(f"scans/masks/{row}.png")
+    learned("scans", 1, "width=2")
+    assert netc.check("scans.yaml").layers[-1].shape == [3, 16, 16]
+
+
+def test_ids_dates_and_columns_with_gaps_are_left_out_with_a_reason():
+    numbers = np.random.default_rng(0).normal(size=ROWS)
+    columns = {
+        "n": range(1, ROWS + 1),
+        "CustomerId": [row % 7 for row in range(ROWS)],
+        "code": [f"k{row}" for row in range(ROWS)],
+        "when": [f"2024-01-01 10:{row:02}" for row in range(ROWS)],
+        "age": ["", *numbers[1:]],
+        "site": ["north"] * ROWS,
+        "paid": numbers,
+        "survived": [row % 2 for row in range(ROWS)],
+        "row_id": range(ROWS),
+    }
+    kinds, guesses = drafted(write_table(columns))
+    assert kinds == {"paid": "tensor", "survived": "class"}
+    assert guesses.count("Leaves out") == 7
+    assert "row 2, column `age`: the cell is empty" in guesses
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [([0, 1, 2], "class"), ([-1, 1], "class"), ([100, 250, 300], "tensor"), ([0, 0.5], "tensor")],
+)
+def test_a_target_of_whole_numbers_is_classes_only_if_they_look_like_ids(values, kind):
+    columns = {"y": (values * ROWS)[:ROWS], "x": range(ROWS)}  # with nothing else, x is no id
+    assert drafted(write_table(columns))[0] == {"x": "tensor", "y": kind}
+
+
+def test_json_lines_and_named_arrays():
+    rows = [{"v": [row, 1.5], "tag": row % 2 == 0} for row in range(ROWS)]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert drafted("rows.jsonl")[0] == {"v": "tensor", "tag": "class"}
+    np.savez("arrays.npz", scan=np.zeros((ROWS, 6, 6), np.uint8), dose=np.linspace(0, 1, ROWS))
+    assert drafted("arrays.npz")[0] == {"scan": "image", "dose": "tensor"}
+
+
+def test_a_path_that_a_spec_cannot_hold_is_left_to_the_command_line():
+    source = write_table({"x": [0.5, 1.5, 2], "y": [1.5, 2, 3]}, "$cost.csv")
+    assert "give it as --data" in drafted(source)[1]
+
+
+def test_data_that_cannot_be_learned_from_is_refused_and_nothing_is_written():
+    def reason(columns, **keywords):
+        return refusal(netc.new, from_data=write_table(columns), **keywords)
+
+    assert "did you mean `price`?" in reason({"a": [1], "price": [2]}, target="prize")
+    assert "no answers" in reason({"a": ["b", "c"]})
+    assert "only one class" in reason({"a": [1.5, 2], "b": ["x", "x"]})
+    assert "`id`: it is an id" in reason({"id": [7, 9], "b": [1.5, 2]})
+    assert "row 3, column `b`: the cell is empty" in reason({"a": [1.5, 2], "b": [1.5, ""]})
+    assert "does not exist" in refusal(netc.new, from_data="nowhere")
+    assert not list(Path().glob("*.yaml"))
