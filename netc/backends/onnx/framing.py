@@ -10,7 +10,7 @@ from netc_runtime.outline import with_bodies
 from .graph import declare
 from .writer import Writer
 
-_FILTERS = {  # as Pillow's
+_FILTERS: dict[str, dict[str, str | float]] = {  # as Pillow's
     "bilinear": {"mode": "linear", "antialias": 1, "exclude_outside": 1},
     "bicubic": {"mode": "cubic", "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5},
     "nearest": {"mode": "nearest", "nearest_mode": "round_prefer_ceil"},
@@ -61,6 +61,6 @@ def add_framing(graph: onnx.GraphProto, fields: Sequence[Image]) -> None:
             graph.node.insert(place, node)
         read = {name for node in writer.protos for name in node.input}
         graph.initializer.extend(c for c in writer.constants.values() if c.name in read)
-        shape = ["N", f"{field.name}_height", f"{field.name}_width", field.shape[0]]
+        sides = (f"{field.name}_height", f"{field.name}_width")
         given = next(value for value in graph.input if value.name == field.name)
-        given.CopyFrom(declare(field.name, "uint8", shape))
+        given.CopyFrom(declare(field.name, "uint8", ["N", *sides, field.shape[0]]))
