@@ -36,6 +36,7 @@ def call(tmp_path, monkeypatch, capsys):
     def call(model, *arguments):
         source = netc.inspect(model).caller
         assert all(len(line) <= 100 or str(model) in line for line in source.splitlines())
+        assert source.index("ORT_DISABLE_TELEMETRY") < source.index("import onnxruntime")
         assert not re.search(r"(import|from) netc", source)
         assert not any(label in source for label in HOSTILE[:2])
         monkeypatch.setattr(sys, "argv", ["caller.py", *map(str, arguments)])

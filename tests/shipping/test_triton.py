@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
@@ -12,6 +11,7 @@ from tritonclient.utils import triton_to_np_dtype
 from typer.testing import CliRunner
 
 import netc
+import netc_runtime
 from netc.api import bundles
 from netc.commands import app
 
@@ -27,7 +27,7 @@ class Served:
         assert (config.name, config.backend) == (folder.name, "onnxruntime")
         assert config.HasField("dynamic_batching") == (config.max_batch_size > 0)
         path = folder / "1" / "model.onnx"
-        self.session = session = onnxruntime.InferenceSession(path, None, ["CPUExecutionProvider"])
+        self.session = session = netc_runtime.load(path, "cpu").session.native
         required = {given.name for given in session.get_inputs()}
         assert {given.name for given in config.input if not given.optional} == required
         ends = [*session.get_inputs(), *session.get_overridable_initializers()]

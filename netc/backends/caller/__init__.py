@@ -13,7 +13,7 @@ from .feeding import feeding
 from .literals import lines, literal
 from .reading import reading
 
-_STANDARD = ("base64", "csv", "json", "re", "sys", "unicodedata")
+_STANDARD = ("base64", "csv", "json", "os", "re", "sys", "unicodedata")
 _NUMPY_TYPES = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)|string")
 _USUAL_SIZE = 32
 
@@ -24,10 +24,12 @@ def _imports(body: str) -> list[str]:
 
     code = re.sub(r""""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|#.*""", "", body)
     pillow = ", ".join(filter(used, ("Image", "ImageOps")))
-    standard = [f"import {name}" for name in _STANDARD if used(name)]
+    standard = [f"import {name}" for name in _STANDARD if name == "os" or used(name)]
     return [
         *standard,
-        *[""] * bool(standard),
+        "",
+        'os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before onnxruntime is imported',
+        "",
         *["import numpy as np"] * used("np"),
         "import onnxruntime",
         *["import sentencepiece"] * used("sentencepiece"),
