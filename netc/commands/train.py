@@ -1,9 +1,10 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from . import options
 from .printing import print_json, reported
+from .sweep import run_sweep
 from .verify import print_verified
 
 
@@ -15,6 +16,10 @@ def command(
     weights: options.Weights = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last run.")] = False,
     overrides: options.Overrides = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option("--sweep", metavar="KEY=A,B", help="Train each variant, and compare them."),
+    ] = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu or cuda; cuda:1 is a second GPU.")
     ] = "auto",
@@ -45,24 +50,26 @@ def command(
     """Build, run the emitted train.py, export the kept weights and verify the export."""
     from netc.api.training import train
 
+    given: dict[str, Any] = {
+        "data": data,
+        "epochs": epochs,
+        "weights": weights,
+        "resume": resume,
+        "overrides": overrides or (),
+        "device": device,
+        "nproc": nproc,
+        "towers": towers or (),
+        "cache": not no_cache,
+        "save_every": save_every,
+        "without": without or (),
+        "compile": compiling,
+        "force": force,
+    }
+    if sweeps:
+        run_sweep(spec, sweeps, output, as_json, **given)
+        return
     with reported(as_json):
-        trained = train(
-            spec,
-            output,
-            data=data,
-            epochs=epochs,
-            weights=weights,
-            resume=resume,
-            overrides=overrides or (),
-            device=device,
-            nproc=nproc,
-            towers=towers or (),
-            cache=not no_cache,
-            save_every=save_every,
-            without=without or (),
-            compile=compiling,
-            force=force,
-        )
+        trained = train(spec, output, **given)
     if as_json:
         print_json(trained)
     else:
