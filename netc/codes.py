@@ -84,9 +84,10 @@ CODES = {
         "download": "A download failed, or has the wrong checksum",
     },
     "Building and training": {
-        "exists": "`netc new` would have to replace a file",
+        "exists": "`netc new` or `netc import` would have to replace a file",
         "edited-file": (
-            "A build would replace a file that you edited; as a note, it kept your version"
+            "A build would replace a file that you edited, or an export for Triton or the web a "
+            "folder that holds your files; as a note, a build kept your version"
         ),
         "edited-model": "An edited `model.py` fails, or no longer computes what the spec does",
         "bad-weights": "A file of weights or a checkpoint is damaged, or of another kind",
@@ -101,6 +102,13 @@ CODES = {
         "missing-package": "The command needs an optional package, such as torch",
         "io": "The system refused a read or a write",
     },
+    "Importing": {
+        "unsupported-op": "An ONNX model has nodes or an input that no layer can stand for",
+        "outside-folder": (
+            "A model's external weights are outside its folder, behind a link, or not a plain file"
+        ),
+        "imported": "A note: an input or an output has a new name, or a scaling was assumed",
+    },
     "Running a model": {
         "bad-model": (
             "The file is not an ONNX model, or lacks what the command needs, such as the metadata "
@@ -111,8 +119,8 @@ CODES = {
         "out-of-memory": "The model, or a batch, does not fit in the device's free memory",
         "run-failed": "ONNX Runtime failed while it ran the model",
         "mismatch": (
-            "`netc verify` found that PyTorch and ONNX differ, or a target's passes moved the "
-            "results"
+            "`netc verify` found that PyTorch and ONNX differ, or a target's passes or an import "
+            "moved the results"
         ),
         "accuracy": "An export in fp16 or int8 loses more than `--max-loss` allows",
     },

@@ -84,7 +84,7 @@ class NativePool(Pool):
     ceil: bool = False
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
-        found = self.found(x.type)
+        found, count_pad = self.found(x.type), getattr(self, "count_pad", True)
         even = all(window.before == window.after for window in found)
         constructor = call(
             f"nn.{self.module}{len(found)}d",
@@ -92,15 +92,21 @@ class NativePool(Pool):
             stride=self.stride,
             padding=unless(0, compact([window.before for window in found])) if even else None,
             ceil_mode=unless(False, self.ceil and self.pad != "same"),
+            count_include_pad=unless(True, count_pad),
         )
         module, pads = code.module(constructor), [(w.before, w.after) for w in found]
-        return torch_channels_first(
-            x, lambda y: f"{module}({y if even else torch_pad(y, pads, value=self.filler)})"
-        )
+
+        def pool(y: Code) -> str:
+            pooled = f"{module}({y if even else torch_pad(y, pads, value=self.filler)})"
+            if even or count_pad:
+                return pooled
+            return f"{pooled}.div({module}({torch_pad(call('torch.ones_like', y), pads)}))"
+
+        return torch_channels_first(x, pool)
 
 
 class MaxPool(NativePool, op="maxpool"):
-    """The largest value in each window. The stride defaults to the kernel's size."""
+    """The largest value in each window. Padding is ignored."""
 
     module = "MaxPool"
     filler = Code("-torch.inf")
@@ -126,7 +132,7 @@ class MaxPool(NativePool, op="maxpool"):
 
 
 class AvgPool(NativePool, op="avgpool"):
-    """The mean of each window. Padding counts as zeros; the overhang of `ceil` does not count."""
+    """The mean of each window. With `count_pad`, padding counts as zeros; no overhang does."""
 
     module = "AvgPool"
     examples = (
@@ -134,7 +140,16 @@ class AvgPool(NativePool, op="avgpool"):
         ({"kernel": 3, "stride": 2, "pad": 1, "ceil": True}, [2, 6, 7]),
         ({"kernel": 3, "stride": 2, "ceil": True}, ["T", 3]),
         ({"kernel": 2, "stride": 1, "pad": "same"}, [1, 3, 4, 5]),
+        ({"kernel": 3, "stride": 2, "pad": 1, "ceil": True, "count_pad": False}, [2, 6, 7]),
+        ({"kernel": 3, "stride": 2, "pad": "same", "count_pad": False}, [2, 6, 7]),
     )
+
+    count_pad: bool = True
+
+    def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
+        if not self.count_pad and window_along(value, self.found(value), axis).after:
+            return Op.ragged(self, index, value, axis)  # its divisor would count the padding
+        return super().ragged(index, value, axis)
 
     def infer(self, x: TensorType) -> TensorType:
         found = self.found(x)
@@ -151,6 +166,9 @@ class AvgPool(NativePool, op="avgpool"):
         alike = len({amount for window in found for amount in (window.before, window.after)}) == 1
 
         def pool(y: str) -> str:
+            if not self.count_pad:
+                geometry = onnx_geometry(found)
+                return graph.node("AveragePool", y, count_include_pad=0, ceil_mode=0, **geometry)
             if alike and not any(window.overhang for window in found):
                 geometry = onnx_geometry(found)
                 return graph.node("AveragePool", y, count_include_pad=1, ceil_mode=0, **geometry)
@@ -162,7 +180,10 @@ class AvgPool(NativePool, op="avgpool"):
 
 
 class MedianPool(Pool, op="medianpool"):
-    """The median of each window, the lower one of two. Padding counts as zeros."""
+    """The median of each window, the lower one of two.
+
+    Padding counts as zeros. A window holds at most 4,096 values.
+    """
 
     examples = (
         ({"kernel": 3, "stride": 1, "pad": "same"}, [2, 5, 6]),

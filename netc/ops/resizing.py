@@ -50,7 +50,10 @@ def _fixed_sizes(x: TensorType) -> list[int]:
 
 
 class Upsample(Op, op="upsample"):
-    """Enlarges by a whole `scale`, or to a `size`. `linear` takes pixels as areas, not corners."""
+    """Enlarges by a whole `scale` (2 if neither is given), or resizes to `size`.
+
+    `nearest` takes only whole factors; `linear` is PyTorch's, and `corners` its `align_corners`.
+    """
 
     main = "scale"
     examples = (
@@ -58,11 +61,13 @@ class Upsample(Op, op="upsample"):
         ({"scale": 3, "mode": "linear"}, ["T", 2]),
         ({"size": [5, 7], "mode": "linear"}, [2, 3, 4]),
         ({"scale": [1, 2, 3], "mode": "linear"}, [2, 2, 3, 2]),
+        ({"size": [5, 7], "mode": "linear", "corners": True}, [2, 3, 4]),
     )
 
     scale: Sizes | None = None  # 2, unless `size` is given
     size: Sizes | None = None
     mode: Literal["nearest", "linear"] = "nearest"
+    corners: bool = False  # PyTorch's `align_corners`
 
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
         if self.mode == "nearest" and self.size is None:
@@ -76,6 +81,8 @@ class Upsample(Op, op="upsample"):
         return tuple(wanted // size for wanted, size in pairs)
 
     def infer(self, x: TensorType) -> TensorType:
+        if self.corners and self.mode != "linear":
+            raise Invalid("bad-option", "`corners` goes with `mode: linear`")
         if self.size is None:
             factors = self._factors(x)
             sizes = [affine(x.shape[a], n) for a, n in zip(spatial_axes(x), factors, strict=True)]
@@ -95,14 +102,15 @@ class Upsample(Op, op="upsample"):
         elif max(self._factors(x.type)) > _LARGEST_PLAIN_FACTOR:
             mode = "nearest-exact"
         scale = None if self.size else self.scale or 2
-        module = code.module(call("nn.Upsample", size=self.size, scale_factor=scale, mode=mode))
+        options = {"mode": mode, "align_corners": unless(False, self.corners)}
+        module = code.module(call("nn.Upsample", size=self.size, scale_factor=scale, **options))
         return torch_channels_first(x, lambda y: f"{module}({y})")
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         coordinates = "asymmetric" if self.mode == "nearest" else "half_pixel"
         options: dict[str, Any] = {
             "mode": self.mode,
-            "coordinate_transformation_mode": coordinates,
+            "coordinate_transformation_mode": "align_corners" if self.corners else coordinates,
             "nearest_mode": "floor",
             "antialias": 0,
             "cubic_coeff_a": -0.75,
@@ -122,7 +130,10 @@ class Upsample(Op, op="upsample"):
 
 
 class Pad(Op, op="pad"):
-    """Adds a border: one `amount` for all sides, one for each axis, or [before, after] for each."""
+    """Adds a border: one `amount` for all sides, one for each axis, or [before, after] for each.
+
+    The other modes are `reflect` and `replicate`.
+    """
 
     main = "amount"
     examples = (
@@ -163,7 +174,7 @@ class Pad(Op, op="pad"):
 
 
 class Crop(Op, op="crop"):
-    """Cuts the centre out, to a `size` or to the size of a second input."""
+    """Cuts out the centre. With `from: [a, b]` and no `size`, it cuts `a` to the size of `b`."""
 
     main = "size"
     arity = (1, 2)
@@ -199,7 +210,10 @@ class Crop(Op, op="crop"):
 
 
 class Crops(Op, op="crops"):
-    """An image input's four corners and centre, and their mirror images, along an axis `crop`."""
+    """An `image` input's four corners and centre, then their mirror images.
+
+    They lie along a new first axis, `crop`.
+    """
 
     main = "size"
     examples = (

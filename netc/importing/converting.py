@@ -1,0 +1,160 @@
+"""From a model to a spec: every step through its converter, or a list of all that have none."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from netc.diagnostics import error
+from netc.ir import Invalid, TensorType, default_axes
+from netc.spec.layer_syntax import name_from_file
+from netc_runtime.contract import Contract
+
+from . import arithmetic, shaping, windows  # noqa: F401  (they register the converters)
+from .checking import Trial
+from .inputs import Input, declared, finish_image, free_sizes
+from .layers import CONVERTERS, Builder, Layer, Unsupported, View
+from .naming import Names, wanted_name, word
+from .outputs import find_target
+from .patterns import ONLY_IN_PATTERNS, joined
+from .source import STANDARD_DOMAINS, Source, inner_nodes
+from .tracing import Step, Trace, trace, varying_nodes
+from .writing import Spec, write_spec
+
+Refusal = tuple[str, str, str]  # the op, the node, and why, if it is not the op itself
+
+
+def _refuse(source: Source, refusals: Sequence[Refusal]) -> Exception:
+    groups = defaultdict(list)
+    for op, node, why in refusals:
+        groups[op, why].append(repr(node))
+    rows = [
+        f"{repr(op)[1:-1]}{f' ({why})' * bool(why)}: {', '.join(nodes)}"
+        for (op, why), nodes in groups.items()
+    ]
+    free = any("free" in why for _, why in groups)
+    return error(
+        "unsupported-op",
+        f"netc has no layer for {len(refusals):,} node{'s' * (len(refusals) > 1)} of {source.path}",
+        label="\n".join(rows),
+        hint="--shape gives the input a fixed size" if free else None,
+    )
+
+
+def check_runnable(source: Source) -> None:
+    """Nothing is run of a model with loops, or with another domain's ops, which may read files."""
+    every = [found for node in source.nodes for found in (node, *inner_nodes(node))]
+    foreign = [
+        n for n in every if n.domain not in STANDARD_DOMAINS or n.op_type in ("Loop", "Scan")
+    ]
+    if foreign:
+        known = {*CONVERTERS, *ONLY_IN_PATTERNS, "Identity", "If"}
+        unknown = [node for node in varying_nodes(source) if node.op_type not in known]
+        found = {id(node): node for node in (*unknown, *foreign)}.values()
+        names = (
+            (f"{n.domain}.{n.op_type}".lstrip("."), n.name or "".join(n.output[:1])) for n in found
+        )
+        raise _refuse(source, [(op, name, "") for op, name in names])
+
+
+def _stand_in(found: Trace, tensor: str) -> View:
+    """For the result of a refused node, so that the nodes after it can be tried."""
+    shape = found.shapes.get(tensor, ())[1:]
+    return View.of(Layer("refused", {}, (), TensorType(shape, default_axes(shape))))
+
+
+def _convert(builder: Builder, step: Step) -> str | None:
+    """Says why not, if it cannot."""
+    if step.op not in CONVERTERS:
+        return ""
+    builder.step = step
+    try:
+        results = CONVERTERS[step.op](builder, step)
+    except (Unsupported, Invalid) as failure:
+        return str(failure)
+    except ValidationError as failure:
+        return f"`{failure.errors()[0]['loc'][0]}` is out of the range that netc takes"
+    views = [results] if isinstance(results, View) else results
+    if any(builder.readers[name] for name in step.outputs[len(views) :] if name):
+        return "its further outputs are used"
+    builder.views.update(zip(step.outputs, views, strict=False))
+    return None
+
+
+def _convert_all(builder: Builder, source: Source) -> None:
+    refusals = []
+    for step in builder.trace.steps:
+        rows = {
+            builder.trace.shapes.get(name, ())[:1] for name in step.inputs if name in builder.views
+        }
+        # Where a refused node has changed the batch, any other fault would only follow from that.
+        follows = refusals and rows - {(builder.batch,)} and step.op in CONVERTERS
+        if not follows and (why := _convert(builder, step)) is not None:
+            refusals.append((step.op, step.name or step.outputs[0], why))
+        for name in set(step.outputs) - builder.views.keys() - {""}:
+            builder.views[name] = _stand_in(builder.trace, name)
+    builder.step = None
+    outputs = builder.trace.outputs.items()
+    refusals += [("an output", n, "it is a constant") for n, t in outputs if t not in builder.views]
+    if refusals:
+        raise _refuse(source, refusals)
+
+
+def _output_layers(builder: Builder, views: Mapping[str, View], names: Names) -> list[Layer]:
+    """Each has its output's name, which an `identity` carries if the layer has one of its own."""
+    layers = []
+    for name, view in views.items():
+        layer = builder.plain(view).layer
+        own = word(wanted_name(layer))
+        if layer.name or (own and not own.endswith(word(name)) and not word(name).isdigit()):
+            layer, own = builder.add("identity", View.of(layer)).layer, ""
+        layer.name = names.claim(own if own and word(name).isdigit() else name, "output")
+        layers.append(layer)
+    return layers
+
+
+def _needed(layers: Sequence[Layer], outputs: Iterable[Layer]) -> list[Layer]:
+    wanted = set(outputs)
+    for layer in reversed(layers):
+        if layer in wanted:
+            wanted.update(view.layer for view in layer.sources)
+    return [layer for layer in layers if layer in wanted or layer.op == "input"]
+
+
+def convert(
+    source: Source,
+    inputs: Sequence[Input],
+    contract: Contract | None,
+    labels: Sequence[str] | None,
+    classifier: bool | None,
+) -> Spec:
+    sizes = free_sizes(inputs)
+    feed = Trial.draw(source, inputs, 2, sizes).feeds[0]
+    given = {found.port.name: feed.pop(found.port.name) for found in inputs}
+    # What is left is the rows' lengths. As constants, they make masks that hide nothing.
+    ports = tuple(found.port for found in inputs)
+    found = joined(trace(replace(source, inputs=ports, arrays={**source.arrays, **feed}), given))
+    roots: dict[str, str] = {}
+    views = {one.port.name: declared(one, found, roots) for one in inputs}
+    builder = Builder(found, dict(views), defaultdict(int, {roots[n]: sizes[n] for n in roots}))
+    _convert_all(builder, source)
+    names = Names()
+    for name, view in views.items():
+        view.layer.name = names.claim(name, "input")
+    ends = {name: builder.view(tensor) for name, tensor in found.outputs.items()}
+    first = source.outputs[0]
+    try:
+        ends[first], target = find_target(builder, first, contract, labels, classifier)
+        outputs = _output_layers(builder, ends, names)
+    except Invalid as failure:
+        raise _refuse(source, [("an output", first, failure.message)]) from None
+    target = target and replace(target, name=names.claim(target.name, "label"))
+    layers = _needed(builder.layers, outputs)
+    for one in inputs:
+        if one.kind == "image":
+            image = views[one.port.name].layer
+            readers = [n for n in layers if any(view.layer is image for view in n.sources)]
+            finish_image(one, image, readers)
+    title = name_from_file(contract.name.partition(".")[0] if contract else source.path.stem)
+    return write_spec(title, layers, outputs, target, builder.towers, names)
