@@ -112,10 +112,11 @@ def test_ids_dates_and_columns_with_gaps_are_left_out_with_a_reason():
         "paid": numbers,
         "survived": [row % 2 for row in range(ROWS)],
         "row_id": range(ROWS),
+        "remarks": [""] * ROWS,
     }
     kinds, guesses = drafted(write_table(columns))
     assert kinds == {"paid": "tensor", "survived": "class"}
-    assert guesses.count("Leaves out") == 7
+    assert guesses.count("Leaves out") == 8
     assert "row 2, column `age`: the cell is empty" in guesses
 
 
@@ -126,6 +127,14 @@ def test_ids_dates_and_columns_with_gaps_are_left_out_with_a_reason():
 def test_a_target_of_whole_numbers_is_classes_only_if_they_look_like_ids(values, kind):
     columns = {"y": (values * ROWS)[:ROWS], "x": range(ROWS)}  # with nothing else, x is no id
     assert drafted(write_table(columns))[0] == {"x": "tensor", "y": kind}
+
+
+def test_whole_numbers_under_label_are_classes_and_captions_are_not():
+    columns = {"x": np.linspace(0, 1, ROWS), "Label": range(0, 10 * ROWS, 10)}
+    assert drafted(write_table(columns))[0] == {"x": "tensor", "Label": "class"}
+    columns["caption"] = [f"the dog runs to gate {max(row, 1)}" for row in range(ROWS)]
+    reason = refusal(netc.new, from_data=write_table(columns, "b.csv"), target="caption")
+    assert "neither classes nor numbers" in reason
 
 
 def test_json_lines_and_named_arrays():
@@ -147,8 +156,9 @@ def test_data_that_cannot_be_learned_from_is_refused_and_nothing_is_written():
 
     assert "did you mean `price`?" in reason({"a": [1], "price": [2]}, target="prize")
     assert "no answers" in reason({"a": ["b", "c"]})
-    assert "only one class" in reason({"a": [1.5, 2], "b": ["x", "x"]})
+    assert "only one class" in reason({"a": [1.5, 2], "label": ["x", "x"]})
     assert "`id`: it is an id" in reason({"id": [7, 9], "b": [1.5, 2]})
     assert "row 3, column `b`: the cell is empty" in reason({"a": [1.5, 2], "b": [1.5, ""]})
+    assert "`$5` is not a finite number" in reason({"a": [1.5, 2], "b": ["$5", "$7"]})
     assert "does not exist" in refusal(netc.new, from_data="nowhere")
     assert not list(Path().glob("*.yaml"))

@@ -53,8 +53,8 @@ def _driver(driver: Driver | None) -> Finding:
         return Finding("driver", "fault", f"it does not start: CUDA error {driver.failure}", mend)
     cuda = f"CUDA up to {driver.cuda[0]}.{driver.cuda[1]}"
     if not driver.gpus:
-        mend = "unset CUDA_VISIBLE_DEVICES" if "CUDA_VISIBLE_DEVICES" in os.environ else None
-        return Finding("driver", "absent", f"{cuda}, and no GPU, so netc uses the CPU", mend)
+        unhide = "unset CUDA_VISIBLE_DEVICES" if "CUDA_VISIBLE_DEVICES" in os.environ else None
+        return Finding("driver", "absent", f"{cuda}, and no GPU, so netc uses the CPU", unhide)
     return Finding("driver", "ok", f"{cuda}, and {driver.gpus} GPU{'s' * (driver.gpus > 1)}")
 
 

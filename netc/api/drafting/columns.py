@@ -13,8 +13,10 @@ from netc_runtime import data
 from netc_runtime.data.files import entries
 from netc_runtime.data.images import is_image_name, open_image
 
+CLASS_NAMES = ("label", "labels", "class")
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|idx|#|unnamed: 0)|.*[a-z]I[Dd]")
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\u2019\xa0\u202f]*([eE][-+]?\d+)?")
+# With a currency or a percent sign too, so that the reader's complaint about those is passed on.
+_NUMBER = re.compile(r"[-+\u2212$€£¥ ]*[.,]?\d[\d.,'\u2019\xa0\u202f]*([eE][-+]?\d+)? ?[%$€£]?")
 _MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Japanese, Chinese
@@ -78,10 +80,10 @@ def _mask(tables: Sequence[data.Table], column: Column) -> Column:
         field.decode(table.columns[column.name][0], table.base)  # it refuses colours
         for cell in table.columns[column.name]:
             try:
-                values.update(np.unique(open_image(_path(table, cell))).tolist())
+                values.update(np.unique(np.asarray(open_image(_path(table, cell)))).tolist())
             except data.Error:  # training names it, and leaves it out
                 continue
-    return replace(column, classes=2 if values <= {0, 1, 255} else int(max(values - {255})) + 1)
+    return replace(column, classes=2 if values <= {0, 1, 255} else int(max(values)) + 1)
 
 
 def _classes(tables: Sequence[data.Table], column: Column) -> Column:
@@ -97,12 +99,15 @@ def _numbers(tables: Sequence[data.Table], column: Column, is_target: bool) -> C
     if column.shape != (1,) or (values != values.round()).any():
         return column
     distinct = np.unique(values)
-    numbered = distinct[0] in (0, 1) and bool((np.diff(distinct) == 1).all())
+    gapless = bool((np.diff(distinct) == 1).all())
+    numbered = gapless and distinct[0] in (0, 1)
     most = _MOST_NUMBERED_CLASSES if tables[0].named else _MOST_CLASSES  # as in IDX files
     few = len(distinct) <= (most if numbered else 2)
-    if is_target and few and len(distinct) <= max(len(values) // 2, 2):
+    repeats = len(distinct) <= max(len(values) // 2, 2)
+    if is_target and ((few and repeats) or column.name.lower() in CLASS_NAMES):
         return _classes(tables, column)
-    return replace(column, counts_rows=numbered and len(distinct) == len(values) > 2)
+    fewest = 3 if numbered else 100  # a shorter run from elsewhere may well be years
+    return replace(column, counts_rows=gapless and len(distinct) == len(values) >= fewest)
 
 
 def _by_its_cells(cells: Any, name: str, is_target: bool) -> Column:
@@ -119,7 +124,8 @@ def _by_its_cells(cells: Any, name: str, is_target: bool) -> Column:
         return Column(name, "number")
     repeats = distinct <= min(max(len(texts) // 2, 2), _MOST_CLASSES)
     words = statistics.mean(len(_WORD.findall(text)) for text in sample)
-    if (repeats and (words < 4 or is_target)) or (is_target and distinct < len(texts)):
+    short, some_repeat = words < 4, distinct < len(texts)
+    if (repeats and short) or (is_target and (repeats or (short and some_repeat))):
         return Column(name, "class")
     if statistics.mean(len(_UNSPACED.findall(text)) for text in sample) > 4:
         return Column(name, "text", tokens="char")

@@ -92,8 +92,11 @@ def _numbers(parts: Parts, columns: list[Column]) -> str:
 
 
 def _recipe(parts: Parts, found: Survey) -> None:
-    best = "  best: {min: loss}  # keep the epoch that does best on the held-out examples"
-    if _BACKBONE in parts.preamble:
+    pretrained = _BACKBONE in parts.preamble
+    # On few examples top1 soon ties. But unfreezing batch norm can raise the loss as top1 gains.
+    figure = "max: top1" if pretrained and found.target.kind == "class" else "min: loss"
+    best = f"  best: {{{figure}}}  # keep the epoch that does best on the held-out examples"
+    if pretrained:
         parts.train = [best, _FINE_TUNING]
         return
     rows = found.splits["train"]

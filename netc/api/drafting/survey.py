@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from netc.diagnostics import error, nearest, quoted
 from netc_runtime import data
 
-from .columns import Column, read_column
+from .columns import CLASS_NAMES, Column, read_column
 
-_ANSWERS = ("target", "label", "labels", "class", "y", "answer", "outcome")
+_ANSWERS = ("target", *CLASS_NAMES, "y", "answer", "outcome")
 _WHAT_ELSE = "`netc new` lists specs for other tasks"
 
 
@@ -20,6 +20,12 @@ class Survey:
     reason: str  # why that is the target, if it is a guess
     features: list[Column]
     left_out: dict[str, str]  # each column's reason
+
+
+def _varies(table: data.Table, column: Column) -> bool:
+    """Otherwise than by counting the rows."""
+    cells = table.columns[column.name]
+    return not column.counts_rows and any(str(cell) != str(cells[0]) for cell in cells)
 
 
 def _choose_target(
@@ -39,7 +45,7 @@ def _choose_target(
         return name, ""
     if name := next(filter(None, map(table.find, _ANSWERS)), None):
         return name, "by its name"
-    able = [c for c in columns if c.kind in ("number", "class") and not c.counts_rows]
+    able = [c for c in columns if c.kind in ("number", "class") and _varies(table, c)]
     return (able or columns)[-1].name, "as the last column of numbers or classes"
 
 
@@ -85,5 +91,5 @@ def survey(source: data.Source, wanted: str | None) -> Survey:
         reasons = "\n".join(f"`{column}`: {why}" for column, why in left_out.items())
         message = f"{train.origin} has nothing to learn `{name}` from"
         raise error("bad-data", message, label=reasons)
-    sizes = {split: len(table) for split, table in splits.items()}
+    sizes = {split: len(splits[split]) for split in ("train", "val", "test") if split in splits}
     return Survey(sizes, train.named, target, reason, features, left_out)
