@@ -91,5 +91,5 @@ def survey(source: data.Source, wanted: str | None) -> Survey:
         reasons = "\n".join(f"`{column}`: {why}" for column, why in left_out.items())
         message = f"{train.origin} has nothing to learn `{name}` from"
         raise error("bad-data", message, label=reasons)
-    sizes = {split: len(splits[split]) for split in ("train", "val", "test") if split in splits}
+    sizes = {"train": len(train)} | {split: len(table) for split, table in splits.items()}
     return Survey(sizes, train.named, target, reason, features, left_out)
