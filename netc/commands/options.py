@@ -4,18 +4,23 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
-
-class DeviceName(StrEnum):
-    auto = "auto"
-    cuda = "cuda"
-    cpu = "cpu"
+from typer import Argument, BadParameter, Option
 
 
 class DecimalMark(StrEnum):
     point = "."
     comma = ","
+
+
+def _device(name: str) -> str:
+    from netc_runtime import Error
+    from netc_runtime.devices import Device
+
+    try:
+        Device.named(name)
+    except Error as error:
+        raise BadParameter(f"{error.message}; {error.hint}") from None
+    return name
 
 
 Spec = Annotated[Path, Argument(metavar="SPEC", help="A YAML spec.")]
@@ -41,10 +46,9 @@ Force = Annotated[
     bool, Option("--force", help="Replace edited files, and weights that no longer fit.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Device = Annotated[DeviceName, Option("--device", help="auto takes a GPU if one works.")]
 RunDevice = Annotated[
     str,
-    Option("--device", metavar="NAME", help="auto, cpu, cuda or tensorrt; cuda:1 is a second GPU."),
+    Option("--device", metavar="NAME", parser=_device, help="auto, cpu, cuda or tensorrt; cuda:1 is a second GPU."),
 ]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of text files and tables.")]
 Decimal = Annotated[

@@ -17,7 +17,7 @@ from .train_data import field_code, samples_code, source_code, vectors_code
 _HEADER = '''"""Trains {name}. Written by netc from spec.yaml.
 
 It needs requirements.txt, and not netc:
-python train.py [--data PATH] [--epochs N] [--resume] [--device auto|cuda|cpu]
+python train.py [--data PATH] [--epochs N] [--resume]; --help lists the other options.
 """'''
 
 
