@@ -33,12 +33,12 @@ def _refuse(source: Source, refusals: Sequence[Refusal]) -> Exception:
         f"{repr(op)[1:-1]}{f' ({why})' * bool(why)}: {', '.join(nodes)}"
         for (op, why), nodes in groups.items()
     ]
-    free = any("free" in why for _, why in groups)
+    free = source.has_free_sizes and any(why for _, why in groups)
     return error(
         "unsupported-op",
         f"netc has no layer for {len(refusals):,} node{'s' * (len(refusals) > 1)} of {source.path}",
         label="\n".join(rows),
-        hint="--shape gives the input a fixed size" if free else None,
+        hint="a fixed size may help, as in --shape 3,224,224" if free else None,
     )
 
 
@@ -103,13 +103,14 @@ def _convert_all(builder: Builder, source: Source) -> None:
 
 def _output_layers(builder: Builder, views: Mapping[str, View], names: Names) -> list[Layer]:
     """Each has its output's name, which an `identity` carries if the layer has one of its own."""
-    layers = []
+    layers: list[Layer] = []
     for name, view in views.items():
-        layer = builder.plain(view).layer
+        layer, numbered = builder.plain(view).layer, word(name).isdigit()
         own = word(wanted_name(layer))
-        if layer.name or (own and not own.endswith(word(name)) and not word(name).isdigit()):
+        if layer.name or layer in layers or (own and not numbered and not own.endswith(word(name))):
             layer, own = builder.add("identity", View.of(layer)).layer, ""
-        layer.name = names.claim(own if own and word(name).isdigit() else name, "output")
+        if not (own and numbered):  # which only an exporter would have chosen
+            layer.name = names.claim("" if numbered else name, "output")
         layers.append(layer)
     return layers
 
@@ -141,7 +142,7 @@ def convert(
     _convert_all(builder, source)
     names = Names()
     for name, view in views.items():
-        view.layer.name = names.claim(name, "input")
+        view.layer.name = names.claim("" if name.startswith("onnx::") else name, "input")
     ends = {name: builder.view(tensor) for name, tensor in found.outputs.items()}
     first = source.outputs[0]
     try:

@@ -118,6 +118,9 @@ class Builder:
     def traced_size(self, size: Dim) -> int:
         return size if isinstance(size, int) else size.at(self.sizes[size.root])
 
+    def traced_shape(self, view: View) -> tuple[int, ...]:
+        return tuple(map(self.traced_size, view.shape))
+
     def result_shape(self, step: Step) -> tuple[int, ...]:
         return self.trace.shapes[step.outputs[0]][1:]
 
@@ -195,8 +198,8 @@ class Builder:
         if (x.type.shape, x.type.axes) == (shape, names):
             return replace(View.of(x.layer), sole=False)
         sizes = tuple(size if isinstance(size, int) else -1 for size in shape)
-        if len(shape) == 1:
-            return View.of(self.add("flatten", x).layer)
+        if len(shape) < 2:
+            return View.of(self.add("flatten" if shape else "reduce", x).layer)
         axes = None if names == default_axes(shape) else names
         return View.of(self.add("reshape", x, shape=sizes, axes=axes).layer)
 

@@ -138,6 +138,11 @@ def _silu(trace: Trace, found: Found) -> tuple[str, dict[str, Any]]:
     return "Swish", {}
 
 
+@_rule(("Mul", "x", ("Tanh", ("Softplus", "x"))))
+def _mish(trace: Trace, found: Found) -> tuple[str, dict[str, Any]]:
+    return "Mish", {}
+
+
 @_rule(
     ("Mul", "x", ("HardSigmoid:gate", "x")),
     ("Div", ("Mul", "x", ("Clip", ("Add", "x", 3), 0, 6)), 6),

@@ -40,9 +40,31 @@ def _reshape(builder: Builder, step: Step) -> View:
 
 @converts("Expand")
 def _expand(builder: Builder, step: Step) -> View:
-    if builder.trace.shapes[step.inputs[0]] != builder.trace.shapes[step.outputs[0]]:
+    """Nothing, where the arithmetic after it would broadcast the same way."""
+    trace, result = builder.trace, step.outputs[0]
+
+    def broadcasts(reader: Step) -> bool:
+        others = [name for name in reader.inputs if name != result and name in builder.views]
+        whole = any(builder.traced_shape(builder.views[name]) == after for name in others)
+        return whole and reader.op in ("Add", "Sub", "Mul", "Div")
+
+    before, after = trace.shapes[step.inputs[0]][1:], builder.result_shape(step)
+    readers = [reader for reader in trace.steps if result in reader.inputs]
+    inside = len(before) == len(after) and result not in trace.outputs.values()
+    if before != after and not (inside and all(map(broadcasts, readers))):
         raise Unsupported("it repeats values")
     return builder.first(step)
+
+
+@converts("DepthToSpace")
+def _depth_to_space(builder: Builder, step: Step) -> View:
+    x, side = builder.ordered(builder.first(step)), step.get("blocksize")
+    _, height, width = builder.trace.shapes[step.inputs[0]][1:]
+    sizes = {"C": builder.result_shape(step)[0], "H": height, "W": width, "Y": side, "X": side}
+    stored = tuple("CYXHW" if step.get("mode") == "CRD" else "YXCHW")
+    y = builder.reshaped(x, tuple(sizes[name] for name in stored), stored)
+    y = View.of(builder.add("transpose", y, order=tuple("CHYWX")).layer)
+    return builder.reshaped(y, builder.result_shape(step), tuple("CHW"))
 
 
 def aligned(builder: Builder, views: Sequence[View]) -> list[View]:

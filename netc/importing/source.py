@@ -38,6 +38,10 @@ class Source:
     outputs: tuple[str, ...]
     metadata: dict[str, str]
 
+    @property
+    def has_free_sizes(self) -> bool:
+        return any(isinstance(size, str) for port in self.inputs for size in port.shape[1:])
+
     def run(self, feeds: Sequence[Mapping[str, Array]], wanted: Sequence[str]) -> list[list[Any]]:
         """The wanted tensors of each feed. Weights are fed as inputs, so they are never copied."""
         read = {name for node in self.nodes for name in reads(node)} | set(wanted)
@@ -60,12 +64,11 @@ class Source:
             return [session.run(list(wanted), {**feed, **large}) for feed in feeds]
         except Exception as failure:  # ONNX Runtime's exceptions share no narrower base
             given = ", ".join(f"{name!r} {list(array.shape)}" for name, array in feeds[0].items())
-            free = any(isinstance(size, str) for port in self.inputs for size in port.shape[1:])
             raise error(
                 "bad-model",
                 f"ONNX Runtime cannot run {self.path} on {given}",
                 label=repr(first_line(failure))[1:-1],
-                hint="--shape gives the input a size that the model takes" if free else None,
+                hint="--shape gives the input its size" if self.has_free_sizes else None,
             ) from None
 
 

@@ -87,6 +87,8 @@ def _with_branches_taken(source: Source, constants: Mapping[str, Array]) -> Sour
 def _origins(source: Source) -> dict[str, str]:
     origins: dict[str, str] = {}
     for node in source.nodes:
+        if node.op_type == "Identity" and node.output[0].endswith((".weight", ".bias")):
+            continue  # PyTorch stores equal weights once, such as those of untrained norms
         if node.op_type in ("Identity", "Cast", "Reshape", "Transpose", "Unsqueeze"):
             origins[node.output[0]] = origins.get(node.input[0], node.input[0])
     return origins

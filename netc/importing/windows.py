@@ -134,6 +134,8 @@ def _pool(builder: Builder, step: Step) -> View:
     counts = op == "avgpool" and bool(step.get("count_include_pad")) and any(map(any, pads))
     results, sizes = builder.result_shape(step)[1:], x.shape[1:]
     fixed = not any(isinstance(size, Free) for size in sizes)
+    if set(kernel) == set(stride) == {1} and not any(map(any, pads)):
+        return x
     spans = zip(kernel, pads, builder.trace.shapes[step.inputs[0]][2:], strict=True)
     if fixed and set(results) == {1} and not counts and all(k - p[0] >= n for k, p, n in spans):
         return reduced(builder, x, range(1, len(x.axes)), "max" if op == "maxpool" else "mean")

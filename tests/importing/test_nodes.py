@@ -79,7 +79,7 @@ CASES = {
     "scale": (9, caffe_batch_norm, "batchnorm"),
     "affine": (17, lambda g: g.Sub(g.Mul(X, g.weight(4, 1, 1)), g.weight(4, 1, 1)), "affine"),
     "places": (17, lambda g: g.Add(X, g.weight(1, 4, 1, 8)), "axis: [C, W]"),
-    "learned_relu": (17, lambda g: g.PRelu(X, g.weight(4, 1, 1)), "prelu"),
+    "prelu": (17, lambda g: g.PRelu(X, g.weight(4, 1, 1)), "learned_relu"),
     "formula": (17, lambda g: g.Pow(g.Sub(1.5, g.Mul(X, -2.0)), 2.0), "(1.5 - x * -2) ** 2"),
     "gelu": (17, lambda g: g.Mul(g.Mul(X, g.Add(g.Erf(g.Div(X, 2**0.5)), 1.0)), 0.5), "gelu"),
     "layer norm": (17, layer_norm_in_pieces, "layernorm"),
@@ -95,7 +95,23 @@ CASES = {
         lambda g: g.Gemm(g.Flatten(X), g.weight(256, 3), g.weight(1, 3), alpha=2.0, beta=0.5),
         "units: 3",
     ),
-    "unit length": (17, lambda g: g.Div(X, g.ReduceL2(X, axes=[1])), "how: sum"),
+    "unit length": (17, lambda g: g.Div(X, g.Expand(g.ReduceL2(X, axes=[1]), IMAGE)), "how: sum"),
+    "pixel shuffle": (
+        17,
+        lambda g: g.DepthToSpace(g.Concat(X, g.Neg(X), axis=1), blocksize=2),
+        "[2, 16, 16]",
+    ),
+    "by channel": (
+        17,
+        lambda g: g.DepthToSpace(g.Concat(X, g.Neg(X), axis=1), blocksize=2, mode="CRD"),
+        "[2, 16, 16]",
+    ),
+    "mish": (17, lambda g: g.Mul(X, g.Tanh(g.Softplus(X))), "x * tanh(softplus(x))"),
+    "one number": (
+        17,
+        lambda g: g.Squeeze(g.MatMul(g.Flatten(X), g.weight(256, 1)), [1]),
+        "reduce",
+    ),
 }
 
 
