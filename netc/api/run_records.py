@@ -85,8 +85,8 @@ def _without_run(folder: Path) -> Run:
     outcome = (
         Outcome(folder, "unfinished", int(begun[0].name)) if request else Outcome(folder, "no run")
     )
-    given = {key: request.get(key) for key in ("data", "epochs")}
-    return Run(outcome, network, folder / WEIGHTS, notes=notes, **given)
+    location, epochs = request.get("data"), request.get("epochs")
+    return Run(outcome, network, folder / WEIGHTS, data=location, epochs=epochs, notes=notes)
 
 
 def _latest(folder: Path) -> Run:

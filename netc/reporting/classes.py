@@ -10,7 +10,7 @@ from netc_runtime import data
 from .markup import Html, figure, heat_table, picture, remark, row, table, tag
 from .subject import Guesses, Subject, shown
 
-_MOST_CELLS, _MOST_PIXELS, _LISTED, _CARDS = 30, 500, 15, 16
+_MOST_CELLS, _MOST_PIXELS, _LISTED, _CARDS = 30, 250, 15, 16
 
 
 def _each(subject: Subject, part: Callable[[Guesses], list[Html]]) -> list[Html]:
@@ -27,7 +27,7 @@ def _overview(answers: np.ndarray, guessed: np.ndarray, count: int) -> Html:
     shares = np.sqrt(counts / counts.sum(1, keepdims=True).clip(1))[..., None]
     ink = np.where(np.eye(len(counts), dtype=bool)[..., None], [23, 92, 170], [198, 47, 62])
     squares = f" A pixel holds {step} by {step} classes." * (step > 1)
-    image = picture(246 + shares * (ink - 246), "confusion matrix", _MOST_PIXELS)
+    image = picture(246 + shares * (ink - 246), "confusion matrix", 2 * _MOST_PIXELS)
     return figure(image, f"All {count:,} classes, with mistakes in red.{squares}")
 
 

@@ -147,7 +147,7 @@ def test_a_thousand_classes_give_an_overview_and_the_commonest_mistakes(tmp_path
     section = read_page(path)["confusion"]
     assert cells(section)[1] == ["7", str(guess), "31 of 31"]
     overview = pixels(section.find(".//img"))
-    assert np.flatnonzero((overview != 246).any((0, 2))).tolist() == [guess // 2]
+    assert np.flatnonzero((overview != 246).any((0, 2))).tolist() == [guess // 4]
     assert path.stat().st_size < 100_000
 
 
