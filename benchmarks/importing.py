@@ -86,21 +86,24 @@ def from_torchvision(name: str, dynamo: bool, folder: Path) -> tuple[int, float,
 
 
 def with_random_weights(model: onnx.ModelProto) -> onnx.ModelProto:
-    """As onnx ships them, the weights are all one number, which would hide most faults."""
+    """As onnx ships them, all large weights are one number, which would hide most faults."""
     graph, random = model.graph, np.random.default_rng(0)
-    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     gains = {n.input[i] for n in graph.node if n.op_type == "BatchNormalization" for i in (1, 4)}
     columns = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "Unsqueeze"}
     gains |= {columns.get(n.input[1]) for n in graph.node if n.op_type == "Mul"}
     gain = 1 if any(node.op_type == "Sum" for node in graph.node) else 2
+    shapes = {name: np.array(a.shape) for name, a in stored.items() if a.dtype == np.float32}
     for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
-        shape = shapes[node.input[0]]
-        values = random.standard_normal(shape, np.float32)
-        fan_in = np.prod(shape[shape > 1][1:])
-        values *= (gain / fan_in) ** 0.5 if fan_in > 1 else 0.05
-        values += node.output[0] in gains
-        graph.initializer.append(numpy_helper.from_array(values, node.output[0]))
+        shapes[node.output[0]] = stored[node.input[0]]
         graph.node.remove(node)
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in shapes]:
+        graph.initializer.remove(tensor)
+    for name, shape in shapes.items():
+        values, fan_in = random.standard_normal(shape, np.float32), np.prod(shape[shape > 1][1:])
+        values *= (gain / fan_in) ** 0.5 if fan_in > 1 else 0.05
+        values += name in gains
+        graph.initializer.append(numpy_helper.from_array(values, name))
     if graph.node[-1].op_type == "Softmax":  # which such weights could saturate
         graph.node[-1].op_type = "Identity"
         del graph.node[-1].attribute[:]
@@ -175,7 +178,7 @@ def main() -> None:
         failed |= not difference < TOLERANCE or moves < 100 * TOLERANCE
         shown, seconds = "" if np.isnan(moves) else f"{moves:.2f}", time.perf_counter() - start
         print(f"{name:34}{layers:7}{difference:12.1e}{shown:>8}{seconds:9.0f}", flush=True)
-    raise SystemExit(failed)
+    raise SystemExit(int(failed))
 
 
 if __name__ == "__main__":
