@@ -1,10 +1,12 @@
 """One entry for a target and a precision, checked against the plain graph before it is written."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from netc.diagnostics import error, nearest
 from netc.passes.speed import TARGETS, Program
+from netc.passes.speed.batching import best_rows
 from netc_runtime import data
 from netc_runtime.contract import Form
 
@@ -50,5 +52,7 @@ def write_form(draft: Draft, source: data.Source | None, max_loss: float, path: 
         program = draft.specialised(draft.simplified())
         if draft.form.target != "portable":
             _check_same(draft, program, Path(scratch))
+        if draft.form.target == "cpu":
+            draft = replace(draft, form=replace(draft.form, rows=best_rows(program)))
         draft.write(program, path)
         return draft.form

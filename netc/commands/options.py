@@ -48,7 +48,12 @@ Force = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 RunDevice = Annotated[
     str,
-    Option("--device", metavar="NAME", parser=_device, help="auto, cpu, cuda or tensorrt; cuda:1 is a second GPU."),
+    Option(
+        "--device",
+        metavar="NAME",
+        parser=_device,
+        help="auto, cpu, cuda or tensorrt; cuda:1 is a second GPU.",
+    ),
 ]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of text files and tables.")]
 Decimal = Annotated[

@@ -1,6 +1,7 @@
 """The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
 
 import json
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -152,6 +153,7 @@ class Form:
 
     target: str = "portable"
     precision: str = "fp32"
+    rows: int | None = None  # the batch that a CPU runs fastest; larger ones are best cut up
     # Below fp32: how it measured beside fp32, and the layers that were kept in float32.
     comparison: dict[str, Any] | None = None
 
@@ -162,6 +164,9 @@ class Form:
 def read_form(metadata: Mapping[str, str]) -> Form:
     try:
         record = json.loads(metadata.get(FORM_KEY, "{}"))
-        return Form(**{key: record[key] for key in Form.__dataclass_fields__ if key in record})
+        form = Form(**{key: record[key] for key in Form.__dataclass_fields__ if key in record})
+        if form.rows is not None and operator.index(form.rows) < 1:
+            raise ValueError(f"{form.rows} rows")
+        return form
     except (ValueError, TypeError) as error:
         raise Error("bad-model", f"the model has damaged netc metadata: {error!r}") from None

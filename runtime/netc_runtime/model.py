@@ -61,6 +61,8 @@ class Model:
         self.device = self.session.device
         self.device_reason = self.session.reason
         self.form = read_form(metadata)
+        if self.device == "cpu":
+            self.session.most_rows = self.form.rows
 
     def end_profile(self) -> Path:
         """Stop the profiler that `profile` started, and give the JSON file that it wrote."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from .data import Error
-
-Tensors = dict[str, Any]  # NumPy arrays, or tensors on a GPU
+from .pieces import Pieces
+from .pieces import Tensors as Tensors
 
 _OUT_OF_MEMORY = re.compile(
     "out ?of ?memory|failed to allocate|available memory of|alloc_failed|bad.alloc", re.IGNORECASE
@@ -57,7 +58,7 @@ class Recipe:
             options.add_session_config_entry(key, str(self.folder))
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         # Idle threads stay awake for a call that follows at once, then leave the cores to decoding.
-        options.add_session_config_entry("session.intra_op.spin_duration_us", "1000")
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "5000")
         return ort.InferenceSession(self.model, options, providers=providers, enable_fallback=0)
 
 
@@ -73,6 +74,7 @@ class Session:
     """Runs NumPy arrays as they are. ONNX Runtime allows that from any number of threads."""
 
     gpu: int | None = None  # the number of the one that it runs on
+    most_rows: int | None = None  # a larger batch runs in pieces, which stay in the cache
 
     def __init__(self, native: Any, name: str, device: str, reason: str) -> None:
         self.native = native  # the onnxruntime.InferenceSession
@@ -88,6 +90,9 @@ class Session:
         return "off: the model is on the CPU"
 
     def run(self, feed: Tensors) -> Tensors:
+        if self.most_rows and (rows := len(next(iter(feed.values())))) > self.most_rows:
+            pieces = Pieces(rows, -(-rows // self.most_rows))
+            return pieces.join(list(map(self.run, pieces.cut(feed))), np.concatenate)
         try:
             return dict(zip(self.outputs, self._run(self.outputs, feed, None), strict=True))
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base

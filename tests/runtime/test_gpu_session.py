@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import netc_runtime
-from netc_runtime import checking
-from netc_runtime.gpu import pieces, replays
+from netc_runtime import checking, pieces
+from netc_runtime.gpu import replays
 from netc_runtime.gpu.buffers import Buffers
 from netc_runtime.gpu.gate import Gate
 from tests.data.samples import refused

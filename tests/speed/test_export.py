@@ -155,3 +155,23 @@ def test_a_portable_file_runs_in_openvino(tmp_path, method, monkeypatch):
     found = openvino.Core().compile_model(tmp_path / "model.onnx", "CPU", settings)([PIXELS])[0]
     expected = loaded(draft, program).run({"x": PIXELS})["dense2"]
     assert relative_error(found, expected) < (0.05 if method else 1e-4)
+
+
+def test_a_cpu_file_runs_a_large_batch_in_pieces(tmp_path):
+    (tmp_path / "net.yaml").write_text(
+        dump(network([1, 128, 128], {"conv": {"filters": 48, "kernel": 1}}, "globalavgpool"))
+    )
+    folder = netc.build(tmp_path / "net.yaml", tmp_path / "build").folder
+    model, sizes = netc_runtime.load(netc.export(folder, target="cpu")[0], "cpu"), []
+    native = model.session._run
+    model.session._run = lambda names, feed, _: (
+        sizes.append(len(feed["x"])) or native(names, feed, _)
+    )
+    x = (
+        np.random.default_rng(0).random((10, 1, 128, 128), np.float32)
+        * np.arange(10, dtype="f")[:, None, None, None]
+    )
+    (expected,) = netc_runtime.load(folder / "model.onnx", "cpu").run({"x": x}).values()
+    (found,) = model.run({"x": x}).values()
+    assert (model.form.rows, sizes) == (4, [4, 4, 4])
+    assert relative_error(found, expected) < 1e-5

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..pieces import PIECE_BYTES, Pieces, total_bytes
 from ..sessions import Session, Tensors
 from .buffers import Buffers, Memory
 from .gate import GATE
-from .pieces import PIECE_BYTES, Pieces, total_bytes
 from .replays import Replays
 from .tensors import GpuTensor
 

@@ -1,10 +1,10 @@
-"""Cutting a large batch into pieces, so that one is copied while another is computed."""
+"""Cutting a large batch into pieces, for a CPU's cache or to overlap a GPU's copies."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..sessions import Tensors
+Tensors = dict[str, Any]  # NumPy arrays, or tensors on a GPU
 
 PIECE_BYTES = 16 << 20
 _MOST_ROWS = 4096
