@@ -104,6 +104,7 @@ class _Figure:
         self.towers = max(column.box.towers for column in columns)
         self.top = LINE * max(len(column.caption) for column in columns) + 8
         in_lanes = [c.slab.extent[1] for c in columns if c.box.towers > 1 or self.towers == 1]
+        in_lanes[0] += 2 * LINE  # the lane's name stands above its first slab
         self.pitch = max(in_lanes) + LINE + 2 * _MARGIN + _LANE_GAP
         whole = max(column.slab.extent[1] for column in columns) + LINE + 2 * _MARGIN + _LANE_GAP
         self.pitch = max(self.pitch, whole / self.towers)

@@ -83,7 +83,7 @@ def _convert(builder: Builder, step: Step) -> str | None:
 
 
 def _convert_all(builder: Builder, source: Source) -> None:
-    refusals = []
+    refusals: list[tuple[str, str, str]] = []
     for step in builder.trace.steps:
         rows = {
             builder.trace.shapes.get(name, ())[:1] for name in step.inputs if name in builder.views

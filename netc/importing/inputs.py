@@ -17,7 +17,9 @@ from .tracing import Trace
 _CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization", "LRN")
 _CHANNELS_LAST = ("MatMul", "LayerNormalization")
 _COLOURS = (1, 3, 4)
-_CARRIED = {  # of the fields of a model that netc wrote: each option, with its default
+_CARRIED: dict[
+    str, dict[str, object]
+] = {  # of the fields of a model that netc wrote: each option, with its default
     "image": {"resize": None, "fit_by": "crop", "interpolation": "bilinear", "dither": False},
     "text": {"tokens": "word", "lower": True, "truncate": None},
     "noise": {"distribution": "normal"},
@@ -79,7 +81,7 @@ class Input:
                 else np.moveaxis(given, 1 + self.channels, -1)
             )
             own, (mean, std) = given[..., :: -1 if self.picture.bgr else 1], self.scaling()
-            given = (given - mean) / std
+            given = np.asarray((given - mean) / std)
             given = (
                 given[..., 0]
                 if self.channels is None

@@ -13,8 +13,8 @@ from .layers import Layer
 from .naming import Names, wanted_name, without_shared_scope, word
 from .source import Array
 
-_ACTIVATIONS = ("relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh", "softplus")
-_ACTIVATIONS += ("hardsigmoid", "hardswish", "clamp")
+_ACTIVATIONS = {"relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh", "softplus"}
+_ACTIVATIONS |= {"hardsigmoid", "hardswish", "clamp"}
 
 
 @dataclass(eq=False)

@@ -10,8 +10,8 @@ from netc_runtime.contract import Contract
 
 from .layers import Builder, Layer, View, axis_names
 
-_KEEP_CLASSES = ("softmax", "log_softmax", "sigmoid", "relu", "flatten", "globalavgpool")
-_KEEP_CLASSES += ("dropout", "upsample", "transpose", "reshape")
+_KEEP_CLASSES = {"softmax", "log_softmax", "sigmoid", "relu", "flatten", "globalavgpool"}
+_KEEP_CLASSES |= {"dropout", "upsample", "transpose", "reshape"}
 
 
 @dataclass(frozen=True)

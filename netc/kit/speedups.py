@@ -14,8 +14,8 @@ from .layout import Layout
 from .options import Options
 
 # Roughly what a training step gets through in a second, counted in the forward pass.
-_CORE_MULTIPLY_ADDS, _BF16_GAIN, _GPU_MULTIPLY_ADDS = 12e9, 4, 10e12
-_REPAYING_SECONDS = 900  # compiling takes about a minute, and saves a tenth or more
+_CORE_MULTIPLY_ADDS, _GPU_MULTIPLY_ADDS = 50e9, 10e12  # in bf16
+_REPAYING_SECONDS = 900  # compiling takes about a minute
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,9 @@ class _Chooser:
                 return "the batches' shapes vary"
             if self.work / self._rate() < _REPAYING_SECONDS:
                 return "too short a run"
+            in_fp32 = self.bf16() or "bf16" in self.options.without
+            if in_fp32 and self.layout.device.type == "cpu":  # nearly all its time is in products
+                return "no gain in fp32 on a CPU"
         faults = self.layout.gather(_compiler_fault(self.layout.device))
         if (fault := next(filter(None, faults), None)) and self.options.compile:
             raise Error("training", f"torch.compile does not work here: {fault}")
@@ -78,7 +81,7 @@ class _Chooser:
     def _rate(self) -> float:
         if self.layout.device.type == "cuda":
             return _GPU_MULTIPLY_ADDS
-        return _CORE_MULTIPLY_ADDS * torch.get_num_threads() * (1 if self.bf16() else _BF16_GAIN)
+        return _CORE_MULTIPLY_ADDS * torch.get_num_threads()
 
     def cuda_graphs(self) -> str | None:
         reasons = {

@@ -52,7 +52,7 @@ def batch_rows(contract: Contract, examples: Examples) -> list[Rows]:
     rows = examples.rows
     if len(rows) == 1:
         return [rows]
-    starts = np.flatnonzero(np.diff(rows // _WINDOW)) + 1 if examples.ragged else []
+    starts = (np.flatnonzero(np.diff(rows // _WINDOW)) + 1).tolist() if examples.ragged else []
     return [
         group
         for window in np.split(rows, starts)

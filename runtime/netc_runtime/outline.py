@@ -30,7 +30,7 @@ def _sizes(value: "onnx.ValueInfoProto") -> list[int | str]:
 class Outline:
     def __init__(self, recipe: Recipe) -> None:
         import onnx
-        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+        from google.protobuf.message import DecodeError
 
         self._recipe = recipe
         try:

@@ -39,7 +39,7 @@ def nodes_by_name(path: Path, from_spec: bool) -> dict[str, Node]:
     """By their own names and by their outputs'. In a file not from a spec, each is a layer."""
     import onnx
 
-    nodes = {}
+    nodes: dict[str, Node] = {}
     graphs = [onnx.load(path, "protobuf", load_external_data=False).graph]
     for graph in graphs:
         for node in graph.node:

@@ -34,7 +34,7 @@ class RandomInputs:
         elif sampling.max_length:
             raise Error("bad-option", "`max_length` needs a model that netc wrote")
         self._drawn = self._sampled(1).keys()
-        self._shapes = {
+        self._shapes: dict[str, list[Any]] = {  # sizes, and the names of free ones
             name: [
                 f"{name}.{index}" if axis is None else axis
                 for index, axis in enumerate(self._signature.arguments[name][1])

@@ -23,7 +23,7 @@ def normal(*shape):
     return np.random.default_rng(1).standard_normal(shape, np.float32)
 
 
-@pytest.mark.parametrize(("tile", "taps"), [(2, 3), (4, 3), (4, 5)])
+@pytest.mark.parametrize(("tile", "taps"), [(2, 3), (4, 3), (5, 3), (4, 5)])
 def test_winograds_matrices_correlate(tile, taps):
     a, g, b = matrices(tile, taps)
     x, w = normal(tile + taps - 1).astype(float), normal(taps).astype(float)
@@ -33,15 +33,15 @@ def test_winograds_matrices_correlate(tile, taps):
 @pytest.mark.parametrize("seed", range(16))
 def test_winograd_equals_a_convolution_in_loops(seed):
     random = np.random.default_rng(seed)
-    taps, tile = [(3, 2), (3, 4), (5, 4)][seed % 3]
+    taps, *tiles = [(3, 2), (3, 4), (5, 4), (3, 4, 5), (3, 2, 4)][seed % 5]
     groups, pads = int(random.choice([1, 2])), random.integers(taps, size=2).tolist()
     size = random.integers(taps, 30, size=2).tolist()
     options = {"filters": 6, "kernel": taps, "pad": pads, "groups": groups, "bias": seed % 4 > 0}
     draft = draft_of(network([4, *size], {"conv": options}))
-    program = draft.plain.rewritten(lambda node: [as_winograd(draft.plain, node, tile)])
+    program = draft.plain.rewritten(lambda node: [as_winograd(draft.plain, node, *tiles)])
     model, arrays = loaded(draft, program), draft.plain.arrays
     bias = arrays.get("conv1.bias", np.zeros(6))
-    for batch in (1, 3):
+    for batch in (1, 5):
         x = normal(batch, 4, *size)
         expected = references.conv(
             x, arrays["conv1.weight"], bias, pads=[(p, p) for p in pads], groups=groups

@@ -55,7 +55,7 @@ def test_bad_options(options, message):
         Options(**options).check()
 
 
-def test_a_long_run_is_compiled_once_as_one_graph(tmp_path, compiled, capsys):
+def test_a_run_is_compiled_once_as_one_graph(tmp_path, compiled, capsys):
     data, document = write_pictures(tmp_path / "data"), pictures()
     document["layers"].insert(1, {"lrn": {"alpha": 0.1}})
     expected = Project(tmp_path / "eager", document, data=data).train(data).weights()
@@ -64,6 +64,8 @@ def test_a_long_run_is_compiled_once_as_one_graph(tmp_path, compiled, capsys):
     declared = load_project(project.folder)
     assert declared.multiply_adds == 4 * 27 * 36 + 144 * 3
     kit.train(replace(declared, multiply_adds=10**15), str(data), device="cpu")
+    assert "compile (no gain in fp32 on a CPU)" in capsys.readouterr().err and not compiled
+    kit.train(declared, str(data), device="cpu", compile=True)
     assert "fused, compile;" in capsys.readouterr().err
     assert len(compiled) == 1  # the odd last batch and validation are not compiled
     torch.testing.assert_close(project.weights(), expected, rtol=1e-3, atol=1e-4)
@@ -75,7 +77,7 @@ def test_without_a_compiler_a_long_run_says_why_and_goes_on(tmp_path, monkeypatc
 
     monkeypatch.setattr(torch, "compile", broken)
     monkeypatch.setattr(speedups, "_compiler_fault", speedups._compiler_fault.__wrapped__)
-    declared = load_project(Project(tmp_path, points()).folder)
+    declared = load_project(Project(tmp_path, points(precision="bf16")).folder)
     kit.train(replace(declared, multiply_adds=10**15), device="cpu")
     assert "compile (no working C++ compiler)" in capsys.readouterr().err
     with pytest.raises(Error, match="does not work here: no working C"):

@@ -17,7 +17,9 @@ from .program import Program, groups_of, recast
 
 LEAST_BYTES = 32 << 20  # a smaller matrix stays in the cache between calls
 _DENSEST = 0.45  # with more of the inputs in use, copying their weights costs more than it saves
-_PIECES = 8  # so that what is copied is still in the cache when it is multiplied
+_PIECE_BYTES = (
+    6 << 20
+)  # of the matrix: what is copied of that is still in the cache when it is used
 
 
 class SparseDense(Dense):
@@ -28,8 +30,9 @@ class SparseDense(Dense):
         count = graph.counting("Shape", used, start=0)
 
         def sparse() -> str:
-            length = graph.counting("Div", count, graph.ints([_PIECES]))
-            cuts = [graph.counting("Mul", length, graph.ints([n])) for n in range(_PIECES)]
+            pieces = max(4 * x.type.channels * self.units // _PIECE_BYTES, 4)
+            length = graph.counting("Div", count, graph.ints([pieces]))
+            cuts = [graph.counting("Mul", length, graph.ints([n])) for n in range(pieces)]
             products = []
             for start, end in zip(cuts, [*cuts[1:], count], strict=True):
                 rows = graph.node("Slice", used, start, end)
