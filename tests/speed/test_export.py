@@ -159,7 +159,14 @@ def test_a_portable_file_runs_in_openvino(tmp_path, method, monkeypatch):
 
 def test_a_cpu_file_runs_a_large_batch_in_pieces(tmp_path):
     (tmp_path / "net.yaml").write_text(
-        dump(network([1, 128, 128], {"conv": {"filters": 48, "kernel": 1}}, "globalavgpool"))
+        dump(
+            network(
+                [1, 128, 128],
+                {"conv": {"filters": 48, "kernel": 1}},
+                {"conv": {"filters": 48, "kernel": 5}},
+                "globalavgpool",
+            )
+        )
     )
     folder = netc.build(tmp_path / "net.yaml", tmp_path / "build").folder
     model, sizes = netc_runtime.load(netc.export(folder, target="cpu")[0], "cpu"), []

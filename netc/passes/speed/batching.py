@@ -3,17 +3,20 @@
 import math
 
 from .program import Program
+from .winograd import WinogradConv
 
 _CACHED_BYTES = 12 << 20  # of the largest value, so that a layer's inputs and results fit in L3
 _REREAD = 16  # each piece reads all the weights, which may be this many times its largest value
 
 
 def best_rows(program: Program) -> int | None:
-    """None where sizes are known only at run time."""
+    """Only Winograd's tiles gain from it, and sizes must be known."""
+    if not any(isinstance(node.op, WinogradConv) for node in program.graph.nodes):
+        return None
     types = [value.type for value in program.producers]
     shapes = [[*found.shape, *(size for _, size in found.folded)] for found in types]
     sizes = [[size for size in shape if isinstance(size, int)] for shape in shapes]
-    if program.looped or sizes != shapes or not sizes:
+    if program.looped or sizes != shapes:
         return None
     largest = 4 * max(map(math.prod, sizes))
     weights = sum(4 * w.size for node in program.graph.nodes for w in node.weights.values())

@@ -22,6 +22,7 @@ _TILES = {3: (2, 4, 5), 5: (4,)}  # by the kernel's size
 _PRODUCT, _TRANSFORM, _NODES = 1.25, 55, 4e6
 _COLUMNS = 16  # a matrix product does no less work for fewer
 _FEW_TILES, _BATCH = 32, 4
+_WORTH = 0.85  # of the time without it; a smaller gain is lost in the model's error
 _SECOND_BYTES = 24 << 20  # the most that a layer's weights for batches may add to the file
 
 
@@ -170,10 +171,10 @@ def winograd(program: Program) -> Program:
             return None
         cost = partial(_cost, node, taps)
         alone, batched = (min(_TILES[taps], key=partial(cost, batch=n)) for n in (1, _BATCH))
-        if cost(alone, 1) >= node.op.multiply_adds(node.outputs[0].type, x):
+        if cost(alone, 1) >= _WORTH * node.op.multiply_adds(node.outputs[0].type, x):
             return None
         size = program.weight(node, "weight").nbytes * (batched + taps - 1) ** 2 / taps**2
-        worth_both = cost(batched, _BATCH) < 0.85 * cost(alone, _BATCH) and size < _SECOND_BYTES
+        worth_both = cost(batched, _BATCH) < _WORTH * cost(alone, _BATCH) and size < _SECOND_BYTES
         return [as_winograd(program, node, alone, *[batched] * worth_both)]
 
     return program.rewritten(rule)
