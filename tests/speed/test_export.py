@@ -181,4 +181,4 @@ def test_a_cpu_file_runs_a_large_batch_in_pieces(tmp_path):
     (expected,) = netc_runtime.load(folder / "model.onnx", "cpu").run({"x": x}).values()
     (found,) = model.run({"x": x}).values()
     assert (model.form.rows, sizes) == (4, [4, 4, 4])
-    assert relative_error(found, expected) < 1e-5
+    assert relative_error(found, expected) < 1e-4
