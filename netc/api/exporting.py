@@ -17,6 +17,7 @@ from .bundles import Packing, write_triton, write_web
 from .faults import Location, reporting
 from .folder import SPEC, WEIGHTS, Folder, file_names
 from .onnx_files import Draft, find_entry, write_entry
+from .run_records import trained_on
 from .sources import source_of
 from .starting_weights import match
 from .targets import checked_form, file_name, write_form
@@ -106,8 +107,10 @@ def export_forms(
     wanted, plain = file_names(network), form == Form() and packing == Packing()
 
     def write(draft: Draft, path: Path) -> Form:
-        has_data = location or network.data["location"] or network.data["rows"]
-        source = source_of(network.data, location) if has_data else None
+        lowered = form.precision != "fp32"
+        given = location or (trained_on(found.path, provenance.run) if lowered else None)
+        has_data = given or network.data["location"] or network.data["rows"]
+        source = source_of(network.data, given) if has_data else None
         return write_form(draft, source, max_loss, path)
 
     if entry or output or not plain:

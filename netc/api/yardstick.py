@@ -54,7 +54,7 @@ class Yardstick:
             self.fields = measured_fields(reference)
             tables = self._read(source)
         except data.Error as failure:
-            if contract.generation:
+            if contract.generation or failure.code not in ("bad-data", "bad-model"):
                 raise
             self.fields, self.without_answers = contract.required, failure.message
             tables = self._read(source)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from netc.diagnostics import error
 from netc.ir import CHANNELS, show
 from netc_runtime.contract import Contract
+from netc_runtime.data import Class
+from netc_runtime.predictions import label_names
 
 from .layers import Builder, Layer, View, axis_names
 
@@ -86,6 +88,8 @@ def find_target(
         raise error("bad-option", message, hint="that takes a vector, or [C, H, W] of a fixed size")
     count = max(scores.type.channels, 2)  # one unit scores the second of two classes
     names = tuple(labels or getattr(field, "labels", None) or ())
+    if names and not labels:  # training may have met fewer classes than the network has
+        names = tuple(label_names(cast(Class, field)))
     if names and len(names) != count:
         message = (
             f"there are {len(names):,} labels, and the output {name!r} scores {count:,} classes"

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import netc
 import netc_runtime
 from netc.commands import app
+from tests.training.projects import Project, pictures, write_pictures
 
 from .graphs import Graph, imported_alike, layers
 
@@ -163,3 +164,10 @@ def test_options_that_do_not_fit(options, words, tmp_path):
     g = Graph([1, 3, 4, 4])
     g.Flatten(g.GlobalAveragePool("input"))
     assert words in refusal(g.save(tmp_path), **options).message
+
+
+def test_a_network_with_more_classes_than_its_data_had_comes_back(tmp_path):
+    project = Project(tmp_path, pictures(classes=4)).train(write_pictures(tmp_path / "photos"))
+    (exported,) = netc.export(project.folder)
+    found = netc_runtime.load(netc.import_model(exported, tmp_path / "out").model, "cpu")
+    assert found.contract.field_named("label").labels == ("blue", "green", "red", "#3")

@@ -18,6 +18,7 @@ from netc.passes.speed import half, int8
 from netc.spec import dump
 from tests.sequences import writers
 from tests.support import SPECS, relative_error
+from tests.training.projects import Project, pictures, write_pictures
 
 from .programs import draft_of, kinds, loaded, lowered, network
 from .test_lowering import CLASSIFIER, PIXELS
@@ -182,3 +183,12 @@ def test_a_cpu_file_runs_a_large_batch_in_pieces(tmp_path):
     (found,) = model.run({"x": x}).values()
     assert (model.form.rows, sizes) == (4, [4, 4, 4])
     assert relative_error(found, expected) < 1e-4
+
+
+def test_by_default_it_takes_the_data_that_trained_the_weights(tmp_path):
+    photos = write_pictures(tmp_path / "photos")
+    project = Project(tmp_path, pictures(classes=5) | {"data": {"source": "elsewhere"}}).train(
+        photos
+    )
+    (path,) = netc.export(project.folder, precision="int8")
+    assert [comparison(path)[key] for key in ("metric", "split", "examples")] == ["top1", "val", 12]
