@@ -45,8 +45,8 @@ def _check_same(draft: Draft, program: Program, scratch: Path) -> None:
 
 
 def write_form(draft: Draft, source: data.Source | None, max_loss: float, path: Path) -> Form:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    # Not in the build folder, where a command that takes the lock clears scratch folders away.
+    with tempfile.TemporaryDirectory(prefix="netc-export-") as scratch:
         if draft.form.precision != "fp32":
             return write_lowered(draft, source, max_loss, Path(scratch), path)
         program = draft.specialised(draft.simplified())

@@ -61,12 +61,12 @@ class Yardstick:
         if not contract.trained and not contract.generation:
             self.without_answers = "the weights are untrained"
         self.reported = held_out(tables)
-        name = "train" if "train" in tables else self.reported
+        name = next(split for split in ("train", "val", self.reported) if split in tables)
         # A table that must serve for both gives a quarter to calibration.
         share = len(tables[name]) // 4 if name == self.reported else _CALIBRATION_ROWS
         self._calibration, rest = _some(tables[name], min(max(share, 1), _CALIBRATION_ROWS))
         tables[name] = rest if len(rest) else tables[name]
-        # What to keep in float32 is never chosen on a test split.
+        # What to keep in float32 is chosen on a test split only if there is no other.
         self.guiding = "val" if "val" in tables else name
         self._tables = {split: _some(table, _MEASURED_ROWS)[0] for split, table in tables.items()}
         self._baselines: dict[str, dict[str, dict[str, float]]] = {}

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import netc
 import netc_runtime
+from netc.api import precision
 from netc.api.comparing import random_inputs
 from netc.commands import app
 from netc.passes.speed import half, int8
@@ -192,3 +193,24 @@ def test_by_default_it_takes_the_data_that_trained_the_weights(tmp_path):
     )
     (path,) = netc.export(project.folder, precision="int8")
     assert [comparison(path)[key] for key in ("metric", "split", "examples")] == ["top1", "val", 12]
+
+
+def test_without_a_train_split_it_is_not_calibrated_on_the_test_split(tmp_path):
+    photos = write_pictures(tmp_path / "photos")
+    project = Project(tmp_path, pictures(classes=3)).train(photos)
+    (photos / "train").rename(photos / "test")
+    (path,) = netc.export(project.folder, precision="fp16", data=photos)
+    assert [comparison(path)[key] for key in ("split", "examples")] == ["test", 18]
+
+
+def test_another_command_in_the_folder_does_not_spoil_an_export(tmp_path, monkeypatch):
+    folder, find_ranges = classifier(tmp_path), precision.find_ranges
+
+    def meanwhile(*arguments):
+        netc.export(folder)
+        assert (arguments[-1] / "reference.onnx").exists()
+        return find_ranges(*arguments)
+
+    monkeypatch.setattr(precision, "find_ranges", meanwhile)
+    (path,) = netc.export(folder, precision="fp16", data=tmp_path / "rows.csv")
+    assert comparison(path)["points_lost"] <= 1
