@@ -8,7 +8,7 @@ from netc.diagnostics import Diagnostic, error, note
 from netc.ir.network import Network
 from netc.passes import function_hash, inline, parameter_count
 from netc.spec import Overrides
-from netc_runtime.data import Provenance
+from netc_runtime.data import BEST, Provenance
 
 from .faults import Location, reporting
 from .folder import INITIAL, WEIGHTS, Folder, default_folder, file_names
@@ -34,7 +34,7 @@ def _keeps(old: Provenance, network: Network, path: Path, replaced: bool, force:
         return fits and not replaced and not network.pretrained
     if fits and not replaced:
         return not (force and old.edited_model)  # the edit that they were trained in is undone
-    in_run = path / "runs" / str(old.run) / "best.safetensors"
+    in_run = path / "runs" / str(old.run) / BEST
     if force or (replaced and in_run.exists()):
         return False
     other = "" if replaced else " for a network that computes something else"

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.diagnostics import error
 from netc.ir import Node, Value
 from netc.ir.network import Entry, Network
 from netc.ops.activations import Identity
@@ -70,9 +69,6 @@ def _examples(
     tables = find_tables(model, source, fields, wanted.split)
     # A report is looked at again and again, which would use up a test split.
     split = wanted.split or next(s for s in ("val", "all", "test", "train") if s in tables)
-    if split not in tables:
-        hint = f"it has {data.listing(tables)}"
-        raise error("bad-data", f"the data has no `{split}` split", hint=hint)
     table, total = tables[split], len(tables[split])
     order = np.arange(total) if table.continuous else np.random.default_rng(0).permutation(total)
     table = table.select(order[: wanted.rows])

@@ -17,15 +17,14 @@ from .folder import SPEC, WEIGHTS, Folder
 from .variants import Record
 from .verifying import stored_provenance
 
-_LAST, _BEST = "last.safetensors", "best.safetensors"
 _DIVERGED = "hint: lower `train.optimizer.lr`"  # the kit ends each such error with this
 
 
 def _state(run: Path) -> dict[str, Any]:
     """The checkpoint's history, of which metrics.jsonl is a copy; or that, if it alone is left."""
     try:
-        if (run / _LAST).exists():
-            return dict(json.loads(data.read_metadata(run / _LAST)["netc.run"]))
+        if (run / data.LAST).exists():
+            return dict(json.loads(data.read_metadata(run / data.LAST)[data.RUN_STATE]))
         lines = (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
         return {"history": list(map(json.loads, lines))}
     except (ValueError, KeyError) as failure:
@@ -33,7 +32,7 @@ def _state(run: Path) -> dict[str, Any]:
 
 
 def _has_history(run: Path) -> bool:
-    return (run / _LAST).exists() or (run / "metrics.jsonl").exists()
+    return (run / data.LAST).exists() or (run / "metrics.jsonl").exists()
 
 
 def _is_complete(network: Network, state: dict[str, Any]) -> bool:
@@ -59,7 +58,9 @@ def _read(folder: Path, path: Path) -> Run:
     if complete and held == number:
         weights = folder / WEIGHTS
     else:
-        weights = path / (_BEST if best is not None and (path / _BEST).exists() else _LAST)
+        weights = path / (
+            data.BEST if best is not None and (path / data.BEST).exists() else data.LAST
+        )
     notes = [] if complete else ["This run has not finished. The page shows its checkpoint."]
     if held and held != number:
         notes.append(f"The folder's own weights and ONNX files are those of run {held}.")
@@ -79,7 +80,7 @@ def _read(folder: Path, path: Path) -> Run:
 def trained_on(folder: Path, run: int | None) -> str | None:
     """The --data of a run, if it had one and is still there."""
     path = folder / "runs" / str(run)
-    return _state(path).get("data") if (path / _LAST).exists() else None
+    return _state(path).get("data") if (path / data.LAST).exists() else None
 
 
 def _without_run(folder: Path) -> Run:

@@ -17,7 +17,7 @@ from netc.diagnostics import error
 from netc.ir.network import Network
 from netc.passes import function_hash, inline
 from netc.spec import Overrides
-from netc_runtime.data import locked, read_request, run_to_resume
+from netc_runtime.data import LAST, locked, read_request, run_to_resume
 
 from .exporting import export
 from .faults import Location, reporting, require
@@ -80,7 +80,7 @@ class _Resumed:
 def _resumed(path: Path) -> _Resumed | None:
     if (run := run_to_resume(path)) is None:
         return None
-    if (checkpoint := run / "last.safetensors").exists():
+    if (checkpoint := run / LAST).exists():
         return _Resumed(run, _function_of(checkpoint), checkpoint)
     request = read_request(run)
     return _Resumed(run, request["function"], data=request["data"])

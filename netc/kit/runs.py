@@ -16,7 +16,6 @@ from .checkpoints import Tensors
 from .metrics import Metrics
 
 WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
-_STATE = "netc.run"
 
 
 @dataclass
@@ -71,7 +70,7 @@ def _copy(source: Path, target: Path) -> None:
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.number = folder, int(folder.name)
-        self.best, self.last = folder / "best.safetensors", folder / "last.safetensors"
+        self.best, self.last = folder / data.BEST, folder / data.LAST
         self._metrics = Metrics(folder)
 
     @classmethod
@@ -94,7 +93,7 @@ class Run:
             self.folder.parent.rmdir()
 
     def read_state(self) -> State:
-        stored = json.loads(data.read_metadata(self.last)[_STATE])
+        stored = json.loads(data.read_metadata(self.last)[data.RUN_STATE])
         underway = stored.pop("underway", None)
         return State(**stored, underway=Underway(**underway) if underway else None)
 
@@ -104,7 +103,9 @@ class Run:
     def save_last(self, tensors: Tensors, provenance: data.Provenance, state: State) -> None:
         stored = {key: value for key, value in vars(state).items() if value is not None}
         _save(
-            self.last, tensors, provenance.metadata() | {_STATE: json.dumps(stored, default=vars)}
+            self.last,
+            tensors,
+            provenance.metadata() | {data.RUN_STATE: json.dumps(stored, default=vars)},
         )
         self.save_metrics(state)
 

@@ -88,6 +88,10 @@ def unsqueezed(graph: OnnxWriter, tensor: str | Operand, *axes: int) -> str:
     return graph.node("Unsqueeze", tensor, graph.ints(axes)) if axes else str(tensor)
 
 
+def reshaped(graph: OnnxWriter, tensor: str, *shape: int) -> str:
+    return graph.node("Reshape", tensor, graph.ints(shape), allowzero=0)
+
+
 def onnx_places(graph: OnnxWriter, tensor: str | Operand, axis: int) -> str:
     """0, 1, 2 and so on, for each place along an axis."""
     size = graph.counting("Gather", graph.shape_of(tensor), graph.ints(axis), axis=0)

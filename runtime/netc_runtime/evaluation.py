@@ -32,7 +32,7 @@ def _as_in_training(table: Table, fields: Sequence[Field], contract: Contract) -
 def find_tables(
     model: Model, source: Source, fields: Sequence[Field], split: str | None = None
 ) -> dict[str, Table]:
-    """The data's splits as training had them. Data that has none is `all`."""
+    """The data's splits as training had them. Data that has none is `all`; `split` must exist."""
     read = source.read(fields)
     tables = {name: _as_in_training(table, fields, model.contract) for name, table in read.items()}
     holdout = model.contract.holdout
@@ -49,6 +49,8 @@ def find_tables(
                 "every row, trained on or not",
             )
         tables = {"all": tables["train"]}
+    if split and split not in tables:
+        raise Error("bad-data", f"the data has no `{split}` split", f"it has {listing(tables)}")
     return tables
 
 
@@ -95,8 +97,6 @@ def measured_fields(model: Model) -> list[Field]:
 def evaluate(model: Model, source: Source, split: str | None = None) -> Evaluation:
     tables = find_tables(model, source, measured_fields(model), split)
     split = split or held_out(tables)
-    if split not in tables:
-        raise Error("bad-data", f"the data has no `{split}` split", f"it has {listing(tables)}")
     return evaluate_table(model, tables[split], split)
 
 

@@ -30,9 +30,6 @@ class Decoder:
         required = self.given[0].name if self.given else own
         self.examples = self.graph.batch = onnx_places(self.graph, required, 0)  # [N]
 
-    def reshaped(self, tensor: str, *shape: int) -> str:
-        return self.graph.node("Reshape", tensor, self.graph.ints(shape), allowzero=0)
-
     def for_each_row(self, tensor: str, rank: int) -> str:
         """A prompt may be one for all the examples."""
         graph = self.graph

@@ -6,7 +6,7 @@ both give the same image.
 """
 
 from netc.ir import Op
-from netc.ops._ragged import TO_FLOAT, unsqueezed
+from netc.ops._ragged import TO_FLOAT, reshaped, unsqueezed
 from netc.ops.encoding import onnx_grey, onnx_level
 
 from . import choosing
@@ -34,8 +34,8 @@ class ImageDecoder(Decoder):
         tensors = self.tensors | {self.target: onnx_grey(graph, levels, self._levels)}
         graph.write(self.repeated, tensors, method)
         count = scores.type.channels // self.target.type.channels
-        logits = self.reshaped(
-            graph.node("Transpose", tensors[scores], perm=[0, 2, 3, 1]), -1, count
+        logits = reshaped(
+            self.graph, graph.node("Transpose", tensors[scores], perm=[0, 2, 3, 1]), -1, count
         )
         return logits if count > 1 else graph.node("Mul", logits, graph.floats([0, 1]))
 
@@ -58,7 +58,7 @@ class ImageDecoder(Decoder):
         counts = unsqueezed(graph, f"{prompt}_lengths", 1, 2)
         known = graph.node("Less", graph.ints([[place] for place in range(pixels)]), counts)
         forced = graph.node(
-            "Where", known, self.reshaped(levels, 0, pixels, -1), graph.floats(-1.0)
+            "Where", known, reshaped(self.graph, levels, 0, pixels, -1), graph.floats(-1.0)
         )
         return self.for_each_row(forced, 3)
 
@@ -72,12 +72,12 @@ class ImageDecoder(Decoder):
         # common with an earlier one is not written again.
         for colour in range(colours + 1):
             pixel = graph.node("Concat", *chosen, axis=1)
-            logits = self._logits(self.reshaped(pixel, -1, 1, 1, colours), "step")
+            logits = self._logits(reshaped(self.graph, pixel, -1, 1, 1, colours), "step")
             if colour < colours:
-                own = [self.reshaped(logits, -1, colours, self._levels), noise, forced]
+                own = [reshaped(self.graph, logits, -1, colours, self._levels), noise, forced]
                 if colours > 1:
                     own = [graph.node("Gather", x, graph.ints([colour]), axis=1) for x in own]
-                logits = self.reshaped(own[0], -1, self._levels)
+                logits = reshaped(self.graph, own[0], -1, self._levels)
                 chosen[colour], gain = self._choose(logits, own[1], own[2])
                 total = graph.node("Add", total, gain)
         graph.keep("total", total)
@@ -86,28 +86,30 @@ class ImageDecoder(Decoder):
 
     def _until_settled(self, forced: str, noise: str) -> tuple[str, str]:
         graph, image = self.graph, self.target.type
-        forced, noise = (self.reshaped(tensor, -1, 1) for tensor in (forced, noise))
+        forced, noise = (reshaped(self.graph, tensor, -1, 1) for tensor in (forced, noise))
         graph.begin()
         before = graph.state("levels", graph.node("Relu", forced))
         graph.state("gains", noise)
-        shaped = self.reshaped(before, -1, image.fixed(1), image.fixed(2), image.channels)
+        shaped = reshaped(self.graph, before, -1, image.fixed(1), image.fixed(2), image.channels)
         levels, gains = self._choose(self._logits(shaped, "onnx"), noise, forced)
         graph.keep("levels", levels)
         graph.keep("gains", gains)
         changes = graph.node("Abs", graph.node("Sub", levels, before))
         most = graph.node("ReduceMax", changes, keepdims=0, noop_with_empty_axes=0)
         ends = graph.end(graph.ints(image.size), graph.node("Greater", most, graph.floats(0.0)))
-        gains = self.reshaped(ends["gains"], -1, image.size)
+        gains = reshaped(self.graph, ends["gains"], -1, image.size)
         total = graph.node("ReduceSum", gains, graph.ints([1]), keepdims=0, noop_with_empty_axes=0)
         return ends["levels"], total
 
     def write(self) -> list[str]:
         graph, image = self.graph, self.target.type
-        noise = self.reshaped(choosing.below_one(graph, self.names.noise), 0, -1, image.channels)
+        noise = reshaped(
+            self.graph, choosing.below_one(graph, self.names.noise), 0, -1, image.channels
+        )
         steps = self.decoding.incremental and self._can_step()
         levels, total = (self._pixel_by_pixel if steps else self._until_settled)(
             self._forced(), noise
         )
-        levels = self.reshaped(levels, -1, image.fixed(1), image.fixed(2), image.channels)
+        levels = reshaped(self.graph, levels, -1, image.fixed(1), image.fixed(2), image.channels)
         pixels = graph.node("Cast", onnx_grey(graph, levels, self._levels), **_TO_BYTES)
-        return [pixels, self.reshaped(total, -1)]
+        return [pixels, reshaped(self.graph, total, -1)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from netc.ir import Graph, Node, Op, Operand, Reach, Value
 from netc.ir.network import Decoding
-from netc.ops._ragged import LOWEST, onnx_real, unsqueezed
+from netc.ops._ragged import LOWEST, onnx_real, reshaped, unsqueezed
 from netc.ops.sequences import Shift
 from netc.passes import free_maximums
 from netc_runtime.contract import Generation
@@ -119,7 +119,7 @@ class TextDecoder(Decoder):
         graph.begin()
         previous = graph.state("token", self._column(graph.ints(START)), dtype=INT64)
         ended = graph.state("ended", self._column(graph.constant(np.array(False))), dtype=BOOL)
-        total = graph.state("total", self.reshaped(first_totals, -1, 1))
+        total = graph.state("total", reshaped(self.graph, first_totals, -1, 1))
         logits = self._logits(previous)
         forced = graph.node("Where", ended, graph.ints(PAD), self._prompted())
         free = graph.node("Less", forced, graph.ints(0))
@@ -150,7 +150,7 @@ class TextDecoder(Decoder):
             tokens, total = graph.node("Transpose", by_place, perm=[1, 0]), ends["total"]
         real = graph.node("Cast", graph.node("Greater", tokens, graph.ints(PAD)), **TO_INT)
         lengths = graph.node("ReduceSum", real, graph.ints([1]), keepdims=0, noop_with_empty_axes=0)
-        return [tokens, lengths, self.reshaped(total, -1)]
+        return [tokens, lengths, reshaped(self.graph, total, -1)]
 
     def _prune(self, tokens: str, totals: str, ended: str, free: str) -> tuple[str, str, str]:
         """From [rows, beam] candidates to the rows that go on."""
@@ -166,7 +166,7 @@ class TextDecoder(Decoder):
         parents = graph.node("Div", places, graph.ints(beam))
         graph.reorder(parents)
         token, total = (
-            graph.node("Gather", self.reshaped(candidates, -1, 1), places, axis=0)
+            graph.node("Gather", reshaped(self.graph, candidates, -1, 1), places, axis=0)
             for candidates in (tokens, totals)
         )
         nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))

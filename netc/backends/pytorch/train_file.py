@@ -71,7 +71,7 @@ def write_train(network: Network, folder: Path) -> str:
     parts += "".join(f", {key}={name}" for key, name in constants.items())
     flat = inline(network.graph)
     towers, tower = tower_count(flat), tower_class(network)
-    parts += f", multiply_adds={multiply_adds(flat):_}"
+    parts += f", multiply_adds={multiply_adds(flat)}"
     parts += f", tower=kit.Tower({tower}, count={towers})" * (towers > 1)
     main = [
         "def main() -> None:",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netc.ir import OnnxWriter, Op, Operand
-from netc.ops._ragged import TO_FLOAT
+from netc.ops._ragged import TO_FLOAT, reshaped
 from netc.ops._windows import onnx_move
 from netc.ops.convolution import Conv
 from netc.ops.dense import Dense
@@ -105,7 +105,7 @@ class Int8Lrn(Lrn):
         levels = quantised(graph, negated_sums, Grid(self.widest / 255, 255))
         table = np.round(factors / factors.max() * 255).astype(np.uint8)
         places = graph.node("Cast", levels, to=6, saturate=1)  # int32
-        flat = graph.node("Reshape", places, graph.ints([-1]), allowzero=0)
+        flat = reshaped(graph, places, -1)
         found = graph.node("GatherElements", graph.constant(table), flat, axis=0)
         found = graph.node("Reshape", found, graph.shape_of(places), allowzero=0)
         return dequantised(graph, found, Grid(float(factors.max()) / 255, 0))
@@ -113,7 +113,7 @@ class Int8Lrn(Lrn):
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         width = x.type.channels // x.type.towers
         levels = graph.node("Transpose", quantised(graph, x, self.given_grid), perm=[0, 2, 3, 1])
-        rows = graph.node("Reshape", levels, graph.ints([0, -1, width]), allowzero=0)
+        rows = reshaped(graph, levels, 0, -1, width)
         y, square_grid = dequantised(graph, rows, self.given_grid), Grid(self.largest**2 / 255, 0)
         squares = quantised(graph, graph.node("Mul", y, y), square_grid)
         band = graph.constant(-np.array(self.band(width), np.int8).T)
@@ -121,6 +121,5 @@ class Int8Lrn(Lrn):
         band = graph.node("DequantizeLinear", band, *unit)
         sums = graph.node("MatMul", dequantised(graph, squares, square_grid), band)
         y = quantised(graph, graph.node("Mul", y, self._factor(graph, sums)), self.result_grid)
-        shape = [0, x.type.fixed(1), x.type.fixed(2), x.type.channels]
-        y = graph.node("Reshape", y, graph.ints(shape), allowzero=0)
+        y = reshaped(graph, y, 0, x.type.fixed(1), x.type.fixed(2), x.type.channels)
         return dequantised(graph, graph.node("Transpose", y, perm=[0, 3, 1, 2]), self.result_grid)

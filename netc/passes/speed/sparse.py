@@ -17,9 +17,7 @@ from .program import Program, groups_of, recast
 
 LEAST_BYTES = 32 << 20  # a smaller matrix stays in the cache between calls
 _DENSEST = 0.45  # with more of the inputs in use, copying their weights costs more than it saves
-_PIECE_BYTES = (
-    6 << 20
-)  # of the matrix: what is copied of that is still in the cache when it is used
+_PIECE_BYTES = 6 << 20  # of the matrix, so that what is copied is used from the cache
 
 
 class SparseDense(Dense):

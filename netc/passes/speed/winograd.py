@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from netc.ir import Node, OnnxWriter, Operand, TensorType
+from netc.ops._ragged import reshaped
 from netc.ops.convolution import Conv
 
 from .program import Array, Program, groups_of, recast
@@ -55,15 +56,11 @@ def _weights_first(result: TensorType, tile: int) -> bool:
     return math.prod(_tile_counts(result, tile)) < _FEW_TILES
 
 
-def _reshaped(graph: OnnxWriter, tensor: str, *shape: int) -> str:
-    return graph.node("Reshape", tensor, graph.ints(shape), allowzero=0)
-
-
 def _transformed(graph: OnnxWriter, tensor: str, matrix: Array) -> str:
     """Along each of the first two axes."""
     size, left = matrix.shape[1], graph.floats(matrix)
-    tensor = graph.node("MatMul", left, _reshaped(graph, tensor, size, -1))
-    return graph.node("MatMul", left, _reshaped(graph, tensor, len(matrix), size, -1))
+    tensor = graph.node("MatMul", left, reshaped(graph, tensor, size, -1))
+    return graph.node("MatMul", left, reshaped(graph, tensor, len(matrix), size, -1))
 
 
 class WinogradConv(Conv):
@@ -75,7 +72,7 @@ class WinogradConv(Conv):
         result, (inputs, _, groups) = self.infer(x.type), self.parts(x.type)[""]
         pixels = graph.node("Transpose", x, perm=[0, 2, 3, 1])
         count = graph.counting("Shape", pixels, start=0, end=1)
-        rows = _reshaped(graph, pixels, -1, inputs // groups)
+        rows = reshaped(graph, pixels, -1, inputs // groups)
         rows = graph.node("Concat", rows, graph.floats(np.zeros((1, inputs // groups))), axis=0)
         alone, *batched = (
             partial(self._convolved, graph, Operand(rows, x.type), count, tile)
@@ -83,7 +80,7 @@ class WinogradConv(Conv):
         )
         few = graph.counting("Less", count, graph.ints([_BATCH]))
         y = graph.choice(few, alone, *batched) if batched else alone()
-        y = _reshaped(graph, y, -1, result.fixed(1), result.fixed(2), self.filters)
+        y = reshaped(graph, y, -1, result.fixed(1), result.fixed(2), self.filters)
         y = graph.node("Add", y, graph.weight("bias")) if graph.weight("bias") else y
         return graph.node("Transpose", y, perm=[0, 3, 1, 2])
 
@@ -94,16 +91,16 @@ class WinogradConv(Conv):
         weight, size = graph.weight(f"tile{tile}"), len(across)
         first, step = map(graph.ints, self._tiled(x.type, tile, size, groups))
         y = _transformed(graph, _gather(graph, x.text, count, first, step), across)
-        y = _reshaped(graph, y, size * size * groups, -1, inputs // groups)
+        y = reshaped(graph, y, size * size * groups, -1, inputs // groups)
         if _weights_first(result, tile):
             y = graph.node("MatMul", weight, graph.node("Transpose", y, perm=[0, 2, 1]))
             y = _transformed(graph, y, down)
-            y = _reshaped(graph, y, tile * tile * groups, outputs // groups, -1)
+            y = reshaped(graph, y, tile * tile * groups, outputs // groups, -1)
             y = graph.node("Transpose", y, perm=[0, 2, 1])
         else:
             y = _transformed(graph, graph.node("MatMul", y, weight), down)
         return _untiled(
-            graph, _reshaped(graph, y, -1, outputs // groups), count, result, tile, groups
+            graph, reshaped(graph, y, -1, outputs // groups), count, result, tile, groups
         )
 
     def _tiled(self, x: TensorType, tile: int, size: int, groups: int) -> tuple[Array, Array]:

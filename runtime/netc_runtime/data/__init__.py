@@ -11,7 +11,16 @@ from .files import cache_folder, replacing, write_text
 from .grids import grid, write_png
 from .pictures import Image, Mask, Picture
 from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
-from .run_folders import REQUEST, locked, read_request, run_folders, run_to_resume
+from .run_folders import (
+    BEST,
+    LAST,
+    REQUEST,
+    RUN_STATE,
+    locked,
+    read_request,
+    run_folders,
+    run_to_resume,
+)
 from .sequences import Frames, Sequential, Text
 from .sources import Source
 from .splits import Holdout, find_splits, read_splits
@@ -20,8 +29,11 @@ from .threads import DECODERS, ahead
 from .vectors import read_vectors
 
 __all__ = [
+    "BEST",
     "DECODERS",
+    "LAST",
     "REQUEST",
+    "RUN_STATE",
     "Arrays",
     "Class",
     "Error",

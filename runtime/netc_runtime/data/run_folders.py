@@ -10,7 +10,8 @@ from typing import Any
 from .errors import Error
 from .provenance import read_provenance
 
-REQUEST = "request.json"
+REQUEST, LAST, BEST = "request.json", "last.safetensors", "best.safetensors"
+RUN_STATE = "netc.run"  # in the metadata of LAST
 _LOCK = ".lock"
 # What a killed command leaves. safetensors writes to a `.tmp` file of its own first.
 _SCRATCH_FOLDERS = (".partial-*", "runs/.partial-*")
@@ -59,7 +60,7 @@ def run_folders(folder: Path) -> list[Path]:
 def run_to_resume(folder: Path) -> Path | None:
     """None if the first run was killed before it left a trace, and so has only to start."""
     for run in reversed(run_folders(folder)):
-        if (run / "last.safetensors").exists() or (run / REQUEST).exists():
+        if (run / LAST).exists() or (run / REQUEST).exists():
             return run
     weights = folder / "weights.safetensors"
     found = read_provenance(weights) if weights.exists() else None
