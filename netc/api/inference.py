@@ -12,11 +12,11 @@ import netc_runtime
 from netc_runtime import Evaluation, Model, Source
 from netc_runtime.benchmarking import Benchmark, benchmark
 from netc_runtime.data import Arrays
-from netc_runtime.gathering import Request
-from netc_runtime.neighbours import Neighbours, find_nearest
-from netc_runtime.results import Result, Results, ResultStream, stream_files
+from netc_runtime.running.gathering import Request
+from netc_runtime.running.neighbours import Neighbours, find_nearest
+from netc_runtime.running.results import Result, Results, ResultStream, stream_files
+from netc_runtime.running.tensors import run_on_file
 from netc_runtime.sampling import Sampling
-from netc_runtime.tensors import run_on_file
 
 from .faults import Location, reporting
 

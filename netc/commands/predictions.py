@@ -10,8 +10,8 @@ from .printing import json_line
 if TYPE_CHECKING:
     from netc_runtime.contract import Contract
     from netc_runtime.data import Arrays
-    from netc_runtime.neighbours import Neighbours
-    from netc_runtime.results import Result, ResultStream
+    from netc_runtime.running.neighbours import Neighbours
+    from netc_runtime.running.results import Result, ResultStream
 
 _WIDEST = 200  # characters of one output's numbers
 
@@ -34,7 +34,7 @@ def _labelled(row: "Result", contract: "Contract") -> str:
 def print_results(results: "ResultStream", file: IO[str]) -> None:
     """A text that comes from a text is printed bare, so that it can be piped."""
     from netc_runtime.data import Text
-    from netc_runtime.results import write_csv
+    from netc_runtime.running.results import write_csv
 
     contract = results.contract
     first, target = contract.outputs[0], contract.target_of(contract.outputs[0])

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import netc
-from netc_runtime.profiling import gpu_megabytes, layer_times, nodes_by_name
+from netc_runtime.benchmarking.profiling import gpu_megabytes, layer_times, nodes_by_name
 from tests.commands.test_generating import call
 from tests.training.projects import refusal
 

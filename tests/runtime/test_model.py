@@ -196,7 +196,7 @@ def test_a_built_model_runs_without_netc_or_torch(tmp_path, write):
           - dense: {units: 2, bias: false, predicts: kind}
     """)
     script = """if True:
-        import sys, netc_runtime, netc_runtime.results
+        import sys, netc_runtime, netc_runtime.running.results
         model = netc_runtime.load(sys.argv[1], "cpu")
         print(model.trained, model.predict([0, 0]).top(), {"netc", "torch"} & set(sys.modules))
     """

@@ -6,8 +6,8 @@ import pytest
 
 from netc_runtime import data
 from netc_runtime.contract import Output
-from netc_runtime.gathering import Request
-from netc_runtime.results import stream_files
+from netc_runtime.running.gathering import Request
+from netc_runtime.running.results import stream_files
 from tests.data.samples import picture, refused
 
 from . import models

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .contract import Contract, Output
-from .data import Class
+from ..contract import Contract, Output
+from ..data import Class
 
 
 def _cells(contract: Contract, output: Output, value: Any) -> dict[str, str]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .data import Arrays, Class, Error, Mask, Text, listing
-from .data.errors import choices
-from .data.text import END
-from .model import Model
-from .sampling import Sampling
+from ..data import Arrays, Class, Error, Mask, Text, listing
+from ..data.errors import choices
+from ..data.text import END
+from ..model import Model
+from ..sampling import Sampling
 
 _USUAL_SIZE = 32
 _MOST_VALUES = 1 << 40

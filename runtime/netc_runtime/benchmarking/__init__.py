@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .data import Arrays, Error
-from .model import Model
+from ..data import Arrays, Error
+from ..model import Model
+from ..sampling import Sampling
 from .profiling import LayerTime, Node, gpu_megabytes, layer_times, nodes_by_name, read_events
 from .random_inputs import RandomInputs
-from .sampling import Sampling
 
 _FEWEST_RUNS = 3
 _WARM_UP = 0.1  # of the time that is measured

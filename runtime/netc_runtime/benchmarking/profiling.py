@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .contract import SHAPE_NODE_PREFIX
-from .placement import CPU
+from ..contract import SHAPE_NODE_PREFIX
+from ..placement import CPU
 
 _KERNEL = "_kernel_time"
 _ADDED = re.compile(rf"^(fused |InsertedPrecisionFreeCast_)|(_token_\d+)*{_KERNEL}$")

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .contract import Contract, Output
-from .data import Class, Error, Examples, Field, Source, Table, listing
-from .data.splits import bind, divide
-from .decoder_scores import measure_decoder
-from .model import Model
-from .sampling import Sampling
+from ..contract import Contract, Output
+from ..data import Class, Error, Examples, Field, Source, Table, listing
+from ..data.holdouts import divide
+from ..data.splits import bind
+from ..model import Model
+from ..sampling import Sampling
+from .decoders import measure_decoder
 from .tallies import Scores, require_readable, tally_for
 
 
@@ -36,9 +37,10 @@ def find_tables(
     read = source.read(fields)
     tables = {name: _as_in_training(table, fields, model.contract) for name, table in read.items()}
     holdout = model.contract.holdout
-    if holdout and "train" in tables and tables["train"].fingerprint() == holdout.fingerprint:
+    train = tables.get("train")
+    if holdout and train and (parts := divide(train, model.contract.fields, holdout)):
         whole = {"all": tables["train"]} if len(tables) == 1 else {}
-        tables |= divide(tables["train"], model.contract.fields, holdout) | whole
+        tables |= parts | whole
     elif tables.keys() == {"train"}:
         if holdout and split != "all" and holdout.resembles(tables["train"]):
             raise Error(

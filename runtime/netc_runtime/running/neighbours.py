@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .data import Error
+from ..data import Error
+from ..model import Model
+from ..predictions import Predictions
 from .gathering import Request
-from .model import Model
-from .predictions import Predictions
 from .vectors import predict_all
 
 Vectors = NDArray[np.float64]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .contract import Output
-from .data import Arrays, Class, Error, Examples, Field, Frames, Image, Mask, Text
-from .data.text import UNKNOWN
-from .predictions import Predictions, label_names
+from ..contract import Output
+from ..data import Arrays, Class, Error, Examples, Field, Frames, Image, Mask, Text
+from ..data.text import UNKNOWN
+from ..predictions import Predictions, label_names
 
 
 @dataclass(frozen=True)

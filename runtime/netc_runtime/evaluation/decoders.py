@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .batching import batch_rows
-from .contract import Generation
-from .data import Arrays, Examples, Field, Image, Picture, Table, Text
-from .data.examples import Rows
-from .data.text import UNKNOWN, tokenise
-from .model import Model
-from .sampling import Sampling
+from ..batching import batch_rows
+from ..contract import Generation
+from ..data import Arrays, Examples, Field, Image, Picture, Table, Text
+from ..data.examples import Rows
+from ..data.text import UNKNOWN, tokenise
+from ..model import Model
+from ..sampling import Sampling
 from .tallies import Scores, image_metrics, likelihood_metrics, require_readable
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from .data import Arrays, Error, listing
-from .data.arrays import read_array, read_arrays
+from ..data import Arrays, Error, listing
+from ..data.arrays import read_array, read_arrays
+from ..model import Model
 from .destinations import refuse_replacing, refuse_several
-from .model import Model
 from .writing import write_npy, write_npz
 
 _SUFFIXES = (".npy", ".npz")

@@ -10,16 +10,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from . import data
-from .batching import window_of
+from .. import data
+from ..batching import window_of
+from ..contract import Contract, Output
+from ..data.examples import Rows
+from ..model import Model
+from ..predictions import Predictions
+from ..sampling import Sampling
 from .columns import as_record
-from .contract import Contract, Output
-from .data.examples import Rows
 from .destinations import folder_and_sheet, picture_stems, refuse_overwriting
 from .gathering import Part, Request
-from .model import Model
-from .predictions import Predictions
-from .sampling import Sampling
 from .vectors import ARRAY_SUFFIXES, write_arrays
 from .writing import open_sheet, write_mask
 

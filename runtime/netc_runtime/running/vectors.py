@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from . import data
-from .contract import Contract
-from .data import Error
+from .. import data
+from ..contract import Contract
+from ..data import Error
+from ..model import Model
+from ..predictions import Predictions
+from ..sampling import Sampling
 from .destinations import refuse_overwriting, refuse_several
 from .gathering import Part, Request
-from .model import Model
-from .predictions import Predictions
-from .sampling import Sampling
 from .writing import open_sheet, write_npy, write_npz
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".png")

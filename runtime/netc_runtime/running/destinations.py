@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import data
-from .contract import Contract
-from .data import Error
+from .. import data
+from ..contract import Contract
+from ..data import Error
 from .gathering import Part, Request
 
 _NO_FOLDERS = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".jpg", ".jpeg", ".gif", ".bmp", ".webp")

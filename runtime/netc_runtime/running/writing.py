@@ -14,8 +14,8 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from .data import Arrays, replacing
-from .data.numerals import is_number
+from ..data import Arrays, replacing
+from ..data.numerals import is_number
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _PALETTE = [*_BLACK, *_WHITE, *(step * i % 256 for i in range(2, 256) for step in (115, 43, 201))]

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import data
-from .contract import Contract
-from .data import Error, Examples, Table, listing
-from .data.arrays import read_array
-from .data.images import find_images
-from .data.lines import read_lines
-from .data.sources import TABLE_SUFFIXES
-from .data.splits import bind
-from .prompts import examples_from_nothing, prompted_examples
-from .sampling import Sampling
-from .values import as_rows
+from .. import data
+from ..contract import Contract
+from ..data import Error, Examples, Table, listing
+from ..data.arrays import read_array
+from ..data.images import find_images
+from ..data.lines import read_lines
+from ..data.sources import TABLE_SUFFIXES
+from ..data.splits import bind
+from ..prompts import examples_from_nothing, prompted_examples
+from ..sampling import Sampling
+from ..values import as_rows
 
 
 @dataclass(frozen=True)

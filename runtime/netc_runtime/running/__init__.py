@@ -1,0 +1,1 @@
+"""`netc run`: from the files and texts that a user names to printed and saved results."""
