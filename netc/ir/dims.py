@@ -66,6 +66,8 @@ def _tracing(symbol: str, apply: Callable[[int, int], int], flipped: bool = Fals
         if neutral and (not flipped or symbol in "+*"):
             return self
         source = f"({source_of(left)} {symbol} {source_of(right)})"
+        if symbol == "+" and source_of(left) == source_of(right):
+            source = f"(2 * {source_of(left)})"
         return traced(apply(int(left), int(right)), source)
 
     return method

@@ -9,11 +9,12 @@ from .analysis import (
     reached_weights,
     weights_of,
 )
-from .causality import Leak, dependents, find_leak
+from .causality import Leak, compared_in_arithmetic, dependents, find_leak
 from .inline import inline
 
 __all__ = [
     "Leak",
+    "compared_in_arithmetic",
     "dependents",
     "find_leak",
     "free_maximums",

@@ -1,8 +1,10 @@
 """Whether the scores for each place of a target depend only on the places before it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from netc.ir import Graph, Node, Op, Value
+from netc.ops.arithmetic import Combine
 from netc.ops.sequences import Shift
 
 _SHARED_STATISTICS = "takes its statistics from all places in training"
@@ -115,3 +117,43 @@ def _pixel_leak(flat: Graph, image: Value) -> Leak | None:
 def find_leak(flat: Graph, target: Value) -> Leak | None:
     """`flat` gives the scores, and holds nothing else."""
     return (_text_leak if target.type.is_text else _pixel_leak)(flat, target)
+
+
+def _encodings(graph: Graph) -> dict[Value, Value]:
+    """Each value that spells out a text or an image place by place, with that text or image."""
+    found = {v: v for v in graph.inputs if v.type.is_text or v.type.dtype == "uint8"}
+    for node in graph.nodes:
+        if not isinstance(node.op, Op) or node.weights:
+            continue
+        result, read = node.outputs[0], _operands(node)
+        if node.op.mixes == "nothing" and read and all(value in found for value in read):
+            found[result] = found[read[0]]
+        elif result.type.is_text and not result.type.shifted:
+            found[result] = result
+    return found
+
+
+def _operands(node: Node) -> list[Value]:
+    return [value for value in node.inputs if value.type.batched and not value.type.lengths_of]
+
+
+def compared_in_arithmetic(graph: Graph, losses: Iterable[Value]) -> Iterator[tuple[Value, Value]]:
+    """Each (scores, text or image) that first meet in arithmetic, after the last weights.
+
+    That is how a loss looks when it is written out, as in `one_hot(text) * log_softmax(logits)`.
+    """
+    reached, tail = set(losses), []
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Op) and not node.weights and not reached.isdisjoint(node.outputs):
+            tail.append(node)
+            reached.update(() if node.op.training_only else node.inputs)
+    answers, scored = _encodings(graph), set[Value]()
+    for node in reversed(tail):
+        read = _operands(node)
+        targets = [answers[value] for value in read if value in answers]
+        others = [value for value in read if value not in answers]
+        meet = isinstance(node.op, Combine) and targets and others
+        if meet:
+            yield from ((v, target) for v in others if v not in scored for target in targets)
+        if meet or getattr(node.op, "training_only", False) or not scored.isdisjoint(read):
+            scored.update(node.outputs)

@@ -1,15 +1,24 @@
 """From the nested graph that PyTorch is written from, to the flat one that ONNX is."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from netc.ir import Call, Graph, Node, Value
 from netc.ir.graph import join
 from netc.ir.types import matched_roots
 from netc.ops.activations import Identity
 
+_FLAT: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()  # graphs never change
+
 
 def inline(graph: Graph) -> Graph:
     """Replace each call with the nodes that it runs. Names become paths from the top."""
+    if graph not in _FLAT:
+        _FLAT[graph] = _inlined(graph)
+    return _FLAT[graph]
+
+
+def _inlined(graph: Graph) -> Graph:
     nodes: list[Node] = []
 
     def visit(inner: Graph, given: list[Value], layer: str, module: str, new: bool) -> list[Value]:

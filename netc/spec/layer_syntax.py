@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from netc.diagnostics import Position, error
 from netc.ir import REGISTRY
-from netc.ir.emit import MODULE_ATTRIBUTES
+from netc.ir.python_names import MODULE_ATTRIBUTES
 
 from .document import Item, spelling_hint
 

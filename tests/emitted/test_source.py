@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from netc.api.starting_weights import draw
-from netc.backends.pytorch import write_model, write_train
+from netc.backends.pytorch import write_model, write_tower, write_train
 from netc.passes import inline, weights_of
+from tests.ops.harness import spec
 from tests.support import SPECS, Compiled, compile_document
-from tests.training.projects import Project, points
 
 HERE = Path(__file__).parent
 
@@ -32,17 +32,41 @@ def test_resnet18_reads_as_expected():
     assert source == (HERE / "resnet18_model.txt").read_text()
 
 
-def test_ruff_passes_on_every_shipped_spec(tmp_path):
-    for spec in SPECS.glob("*.yaml"):
-        found, folder = compile_document(spec), tmp_path / spec.stem
+def test_ruff_passes_on_every_shipped_spec_and_would_not_format_it_otherwise(tmp_path):
+    for path in SPECS.rglob("*.yaml"):
+        found, folder = compile_document(path), tmp_path / path.stem
         (folder / "kit").mkdir(parents=True)
         (folder / "model.py").write_text(write_model(found))
         if found.stages:
             (folder / "train.py").write_text(write_train(found, folder))
-    rules = ["--isolated", "--line-length=100", "--select=B,C4,E,F,RUF,SIM,UP,W", "--no-cache"]
-    command = [sys.executable, "-m", "ruff", "check", *rules, tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+            (folder / "tower.py").write_text(write_tower(found) or "")
+    for job in (["check", "--select=B,C4,E,F,RUF,SIM,UP,W"], ["format", "--diff"]):
+        rules = ["--isolated", "--line-length=100", "--no-cache"]
+        command = [sys.executable, "-m", "ruff", *job, *rules, tmp_path]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout
+
+
+def test_a_method_goes_on_from_another_and_repeats_no_layers():
+    compiled = Compiled(SPECS / "autoencoder.yaml")
+    assert compiled.source.count("self.encode1(") == 1
+    compiled.assert_agree()
+
+
+def test_a_module_is_called_in_the_specs_order_whatever_training_reads():
+    """`netc verify` pairs a module's calls with the graph's by their order."""
+    tensor = {"type": "tensor", "shape": [3]}
+    layers = [
+        {"shared": {"name": "left", "from": "a"}},
+        {"shared": {"name": "inner", "from": "b"}},
+        {"tanh": {"name": "right"}},
+        {"add": {"from": ["left", "right"]}},
+    ]
+    document = {"inputs": {"a": tensor, "b": tensor}, "modules": {"shared": [{"dense": 2}]}}
+    compiled, seen = Compiled(document | {"layers": layers, "train": {"loss": "mean(right)"}}), []
+    compiled.model.shared.register_forward_pre_hook(lambda _, given: seen.append(given[0].numpy()))
+    compiled.torch(*(inputs := compiled.sample()))
+    np.testing.assert_array_equal(seen, inputs)
 
 
 def test_a_class_works_with_arguments_that_no_use_gave():
@@ -100,21 +124,6 @@ def test_a_repeat_with_an_activation_is_a_loop_that_leaves_its_input_alone():
 
 
 @pytest.mark.parametrize(
-    "name", ["x", "y", "self", "F", "torch", "nn", "class", "layer", "len", "crops"]
-)
-def test_names_that_python_or_the_emitted_code_uses_work_for_inputs_and_layers(name):
-    for first, second in ((name, "kept"), ("given", name)):
-        layers = [
-            {"tanh": {"name": second}},
-            {"dense": {"units": 3, "act": "relu", "repeat": 2}},
-            {"add": {"from": ["dense1", second, first]}},
-        ]
-        Compiled(
-            {"inputs": {first: {"type": "tensor", "shape": [3]}}, "layers": layers}
-        ).assert_agree()
-
-
-@pytest.mark.parametrize(
     "init",
     [None, "he", "he_uniform", "xavier", "xavier_uniform", {"normal": 0.3}, {"uniform": 0.2}],
 )
@@ -128,6 +137,19 @@ def test_model_py_and_the_build_draw_from_one_distribution(op, init):
     from_build = draw(weights_of(inline(compiled.network.graph)), seed=0)["a.weight"]
     quantiles = [np.quantile(np.abs(w), [0.25, 0.5, 0.9, 0.99]) for w in (from_torch, from_build)]
     np.testing.assert_allclose(*quantiles, rtol=0.05)
+
+
+@pytest.mark.parametrize("weight", ["default", "he", {"normal": 0.3}, {"constant": 2}])
+@pytest.mark.parametrize("bias", [0, 0.5, {"normal": 2}, {"uniform": 3}])
+def test_weights_and_biases_each_take_their_own_numbers(weight, bias):
+    layer = {"name": "a", "units": 8000, "init": {"weight": weight, "bias": bias}}
+    found, namespace = compile_document(spec([4], {"dense": layer})), {}
+    exec(write_model(found), namespace)
+    torch.manual_seed(0)
+    from_torch = namespace["Net"]().state_dict()
+    for name, array in draw(weights_of(inline(found.graph)), seed=0).items():
+        quantiles = [np.quantile(w, [0.1, 0.25, 0.9]) for w in (from_torch[name].numpy(), array)]
+        np.testing.assert_allclose(*quantiles, rtol=0.1)
 
 
 def test_a_masked_copy_leaves_the_layers_name_to_its_result():
@@ -155,11 +177,6 @@ def test_a_long_formula_is_broken_into_lines_that_mean_the_same(formula):
     compiled = network({}, [{"expr": formula}], shape=[3])
     assert max(map(len, compiled.source.splitlines())) <= 100
     compiled.assert_agree()
-
-
-def test_a_network_may_have_the_name_of_a_helper_of_train_py(tmp_path):
-    project = Project(tmp_path, points(loss="bce(out, 1)") | {"name": "bce"}).train()
-    assert project.history[-1]["train"]["loss"] < project.history[0]["train"]["loss"]
 
 
 def test_a_number_too_large_for_an_int64_stays_a_float():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from netc.ir.emit import MODULE_ATTRIBUTES
+from netc.ir.python_names import MODULE_ATTRIBUTES
 
 _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")  # to YAML 1.1 or 1.2
 

@@ -11,7 +11,7 @@ from .steps import CARRIED, LAYER, VALUE, Step, fill
 
 _SCRATCH = ("x", "y", "z")
 _LONGEST_SHARED_LINE = 64
-_LONGEST_AROUND_A_MODULE = 76
+_LONGEST_AROUND_A_MODULE = 64
 _LONGEST_EXPRESSION = 400
 
 
@@ -87,8 +87,8 @@ def _name_variables(
     last_use = {operand: index for index, read in enumerate(readers) for operand in read}
     variables = dict(given)
     holders = {name: stand_in for stand_in, name in given.items() if name in _SCRATCH}
-    scratch = [name for name in _SCRATCH if name in holders or name not in names.taken]
-    names.taken.update(scratch)
+    scratch = [name for name in _SCRATCH if name in holders or name not in names]
+    names.own.update(scratch)
     for index, step in enumerate(steps):
         for result, value in step.results.items():
             free = [name for name in scratch if last_use.get(holders.get(name, ""), -1) <= index]
@@ -138,7 +138,7 @@ def write_body(
         targets = ", ".join(variables[result] for result in step.results)
         remark = comment(min(step.results, key=lambda result: variables[result] == "_"))
         if step.loops:
-            lines += _loop(depth, targets, expression, Names(names.taken).take("layer"), remark)
+            lines += _loop(depth, targets, expression, Names(names).take("layer"), remark)
         else:
             lines += statement(depth, f"{targets} = ", expression, remark)
     return lines + statement(depth, "return ", resolve(fill(returned, variables)), note)

@@ -1,31 +1,26 @@
 """A class as text: its constructor, and its methods."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from netc.ir import TensorType, literal, show
+from netc.ir import Graph, TensorType, literal, show
 from netc.ir.dims import PLACEHOLDER, TracedInt, untraced
-from netc.ir.emit import MODULE_ATTRIBUTES
+from netc.ir.python_names import MODULE_ATTRIBUTES
 
 from .bodies import write_body
-from .classes import Class, Draft, parameter_name
+from .classes import Class, Draft
 from .source import INDENT, Names, docstring, is_plain, signature, statement
 from .steps import Step, attribute
 
 _MATH = re.compile(r"(?<![\w.])(ceil|floor|sqrt)\(")
 
 
-def write_class(
-    found: Class, taken: Sequence[str], methods: Mapping[str, Draft] | None = None
-) -> str:
+def write_class(found: Class, taken: Names, methods: Mapping[str, Draft] | None = None) -> str:
     """Without `methods`, the class has `forward` alone. `taken` are the file's own names."""
-    parameters = found.parameters()
-    local = {name: parameter_name(name) for name in parameters}
-    attributes = Names(
-        [*MODULE_ATTRIBUTES, *(name for step in found.steps for name in step.members)]
-    )
+    parameters, local = found.parameters(), found.variables
+    attributes = Names(MODULE_ATTRIBUTES, {name for step in found.steps for name in step.members})
     stored: dict[str, str] = {}
 
     def in_init(text: str) -> str:
@@ -119,6 +114,15 @@ def _comments(found: Class) -> Callable[[str], str]:
     return comment
 
 
+def _documentation(graph: Graph) -> list[str]:
+    takes = {value.name: f"{value.type.dtype} {_describe(value.type)}" for value in graph.inputs}
+    gives = ", ".join(value.name for value in graph.outputs)
+    listed = ", ".join(f"{name} as {form}" for name, form in takes.items())
+    if len(lines := docstring(2, f"Takes {listed}; gives {gives}.")) == 1:
+        return lines
+    return docstring(2, f"Gives {gives}.", (f"{name}: {form}" for name, form in takes.items()))
+
+
 def _method(
     name: str,
     draft: Draft,
@@ -139,10 +143,7 @@ def _method(
     lines = signature(1, name, ["self", *(f"{v}: Tensor" for v in variables.values())], returns)
     if comment is None:
         types = {key: value.type for step in draft.steps for key, value in step.results.items()}
-        takes = ", ".join(f"{v.name} as {v.type.dtype} {_describe(v.type)}" for v in inputs)
-        lines += docstring(
-            2, f"Takes {takes}; gives {', '.join(v.name for v in draft.graph.outputs)}."
-        )
+        lines += _documentation(draft.graph)
 
         def comment(stand_in: str) -> str:
             return _describe(types[stand_in])

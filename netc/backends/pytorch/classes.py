@@ -6,10 +6,11 @@ A use that no class serves gets one of its own, so sharing never changes a resul
 """
 
 import ast
+import builtins
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netc.ir import Call, Graph, call, literal, unless
@@ -18,7 +19,7 @@ from netc.ir.dims import PLACEHOLDER, substitute, untraced
 
 from .containers import is_chain, sequential
 from .helpers import Helpers
-from .source import Names, defined_in
+from .source import Names
 from .step_writer import Callee, StepWriter
 from .steps import Step, attribute
 
@@ -116,6 +117,7 @@ class Class:
     name: str
     steps: list[Step]
     drafts: list[Draft]
+    variables: Mapping[str, str] = field(default_factory=dict)  # by the names of the params
 
     def admit(self, other: Draft) -> bool:
         own = self.drafts[0]
@@ -156,8 +158,8 @@ class Class:
 
 
 class ClassWriter:
-    def __init__(self, helpers: Helpers, names: Names) -> None:
-        self.helpers, self.names = helpers, names
+    def __init__(self, helpers: Helpers, reserved: Container[str]) -> None:
+        self.helpers, self.names = helpers, Names(helpers.names, reserved)
         self.classes: dict[str, list[Class]] = {}
         self._callees: dict[Call, Callee] = {}
 
@@ -213,14 +215,12 @@ class ClassWriter:
             if found.admit(draft):
                 return found
         words = draft.graph.name.split("_")
-        self.names.taken.update(defined_in(self.helpers.sources))
-        name = self.names.take("".join(word[:1].upper() + word[1:] for word in words))
-        family.append(Class(name, draft.steps, [draft]))
+        name = "".join(word[:1].upper() + word[1:] for word in words)
+        name = self.names.take(name + "_" * hasattr(builtins, name))
+        local = Names(self.names)  # it has all the classes and helpers that this one calls
+        variables = {param: local.take(param) for param in draft.arguments}
+        family.append(Class(name, draft.steps, [draft], variables))
         return family[-1]
-
-
-def parameter_name(name: str) -> str:
-    return Names().take(name)
 
 
 def _constructor(found: Class, arguments: Mapping[str, Any]) -> str:
@@ -229,5 +229,5 @@ def _constructor(found: Class, arguments: Mapping[str, Any]) -> str:
         if name == "in_channels":
             positional.append(arguments[name])
         else:
-            named[parameter_name(name)] = unless(default, arguments[name])
+            named[found.variables[name]] = unless(default, arguments[name])
     return call(found.name, *positional, **named)

@@ -6,7 +6,7 @@ from netc.ir.network import Network, Objective
 from .bodies import write_body
 from .helpers import Helpers
 from .model_file import scaling_nodes, training_graph, training_methods
-from .source import Names, defined_in, docstring
+from .source import Names, docstring
 from .step_writer import StepWriter
 from .steps import Step
 
@@ -30,7 +30,7 @@ def measure_body(network: Network, objective: Objective, helpers: Helpers) -> st
         {key: Code(writer.stand_ins[value]) for key, value in found.items()}
         for found in (objective.losses, objective.metrics)
     )
-    names = Names([*defined_in(helpers.sources), "model", "batch", "kit", "x", "y", "z"])
+    names = Names(helpers.names, {"model", "batch", "kit", "x", "y", "z"})
     lines = [
         *docstring(1, "The losses and the metrics, each with one number for each example."),
         *write_body(

@@ -1,44 +1,44 @@
 """Python source: names that are free, and expressions laid out to fit a line."""
 
 import ast
-import builtins
 import keyword
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+
+from netc.ir.python_names import EMITTED_NAMES
 
 WIDTH = 100
+_TIGHT = "\0"  # which `repr` never leaves in a string
 INDENT = "    "
+_KEYWORDS = frozenset(keyword.kwlist)
 _STRING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*\"""")
 _OPERATORS: tuple[dict[type[ast.AST], str], ...] = (  # from the loosest
     {ast.Add: "+ ", ast.Sub: "- "},
     {ast.Mult: "* ", ast.Div: "/ ", ast.MatMult: "@ "},
 )
-_TAKEN = (
-    *("self", "torch", "nn", "F", "Tensor", "math", "len", "super", "range", "l", "I", "O"),
-    *("abs", "int", "max", "min", "round", "tuple", "list", "float", "zip", "enumerate"),
-)
 
 
 class Names:
-    """The one allocator of Python names."""
+    """The one allocator of Python names. Those of the `outer` scopes are taken too."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = {*_TAKEN, *keyword.kwlist, *taken}
+    def __init__(self, *outer: Container[str]) -> None:
+        self.own: set[str] = set()
+        self._scopes = (self.own, EMITTED_NAMES, _KEYWORDS, *outer)
+        self._counts: dict[str, int] = {}  # where to go on from, so that time stays linear
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in scope for scope in self._scopes)
 
     def take(self, wanted: str) -> str:
-        name = re.sub(r"\W", "_", wanted)
-        name = f"layer{name}" if name[0].isdigit() else name
-        count, stem = 1, name
-        while name in self.taken:
-            count += 1
-            reserved = keyword.iskeyword(stem) or stem in _TAKEN or hasattr(builtins, stem)
-            name = (
-                f"{stem}_"
-                if count == 2 and reserved
-                else f"{stem}{'_' * stem[-1].isdigit()}{count}"
-            )
-        self.taken.add(name)
+        stem = re.sub(r"\W", "_", wanted)
+        name = stem = f"layer{stem}" if stem[0].isdigit() else stem
+        if stem in EMITTED_NAMES or stem in _KEYWORDS:
+            name = f"{stem}_"
+        while name in self:
+            self._counts[stem] = count = self._counts.get(stem, 1) + 1
+            name = f"{stem}{'_' * stem[-1].isdigit()}{count}"
+        self.own.add(name)
         return name
 
 
@@ -46,15 +46,11 @@ def is_plain(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
-def defined_in(sources: Iterable[str]) -> list[str]:
-    return [name for text in sources for name in re.findall(r"^(?:def|class) (\w+)", text, re.M)]
-
-
 def _flat(node: ast.AST) -> str:
     def double_quoted(match: re.Match[str]) -> str:
         return match[0] if match[1] is None or '"' in match[1] else f'"{match[1]}"'
 
-    return _STRING.sub(double_quoted, ast.unparse(node))
+    return _STRING.sub(double_quoted, ast.unparse(node)).replace(f" ** {_TIGHT}", "**")
 
 
 def tidy(expression: str) -> str:
@@ -62,10 +58,20 @@ def tidy(expression: str) -> str:
     return _flat(ast.parse(expression, mode="eval").body)
 
 
-class _SpacedSlices(ast.NodeTransformer):
-    """`[: x.shape[1]]`, as PEP 8 has it where a bound is more than a name or a number."""
+class _Spacing(ast.NodeTransformer):
+    """As formatters have it, where `ast.unparse` does not."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """`x**2`. As a name it would hide its precedence, so the operator takes a mark."""
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Pow):
+            sides = _flat(node.left), _flat(node.right)
+            if all(re.fullmatch(r"-?[\w.]+", side) for side in sides):
+                node.right = ast.Name(_TIGHT + sides[1])
+        return node
 
     def visit_Slice(self, node: ast.Slice) -> ast.expr:
+        """`[: x.shape[1]]`, where a bound is more than a name or a number."""
         bounds = [node.lower, node.upper, *([node.step] if node.step else [])]
         texts = [_flat(bound) if bound else "" for bound in bounds]
         if all(re.fullmatch(r"-?\w*", text) for text in texts):
@@ -147,13 +153,15 @@ def _lay_out(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
             if len(body[-1]) + len(_flat(value)) + 2 > WIDTH and body[-1].strip():
                 body.append(inner[:-1])
             body[-1] += f" {_flat(value)},"
+    elif isinstance(node, ast.Call) and len(parts) == 1:
+        body = _lay_out(parts[0][1], inner, parts[0][0], "")
     else:
         body = [text for key, value in parts for text in _lay_out(value, inner, key, ",")]
     return [f"{indent}{before}{start}", *body, f"{indent}{end}{after}"]
 
 
 def statement(depth: int, before: str, expression: str, comment: str = "") -> list[str]:
-    tree, indent = _SpacedSlices().visit(ast.parse(expression, mode="eval")).body, INDENT * depth
+    tree, indent = _Spacing().visit(ast.parse(expression, mode="eval")).body, INDENT * depth
     lines = _lay_out(tree, indent, before, "")
     if before == "return " and isinstance(tree, ast.Tuple) and len(lines) == 1 and tree.elts[1:]:
         lines = [f"{indent}return {_flat(tree)[1:-1]}"]
@@ -173,19 +181,25 @@ def signature(depth: int, name: str, parameters: list[str], returns: str) -> lis
     return [f"{indent}def {name}(", *listed, f"{indent}) -> {returns}:"]
 
 
-def docstring(depth: int, text: str) -> list[str]:
-    indent = INDENT * depth
-    return textwrap.wrap(f'"""{text}"""', WIDTH, initial_indent=indent, subsequent_indent=indent)
+def docstring(depth: int, text: str, details: Iterable[str] = ()) -> list[str]:
+    indent, listed = INDENT * depth, [INDENT * depth + line for line in details]
+    first = f'"""{text}' if listed else f'"""{text}"""'
+    lines = textwrap.wrap(first, WIDTH, initial_indent=indent, subsequent_indent=indent)
+    return [*lines, "", *listed, f'{indent}"""'] if listed else lines
 
 
-def torch_imports(body: str) -> tuple[list[str], list[str]]:
-    """The standard library's and PyTorch's import lines that `body` needs."""
-    used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
-    names = [name for name in ("Tensor", "nn") if name in used]
+def names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+
+
+def imports(used: set[str], standard: Iterable[str] = (), own: Iterable[str] = ()) -> str:
+    """What the `used` names need of math and PyTorch, in groups with these other lines."""
     modules = {"torch": "import torch", "F": "import torch.nn.functional as F"}
-    lines = [line for name, line in modules.items() if name in used]
-    lines += [f"from torch import {', '.join(names)}"] if names else []
-    return ["import math"] * ("math" in used), lines
+    libraries = [line for name, line in modules.items() if name in used]
+    if names := [name for name in ("Tensor", "nn") if name in used]:
+        libraries.append(f"from torch import {', '.join(names)}")
+    groups = ([*["import math"] * ("math" in used), *standard], libraries, own)
+    return "\n\n".join(filter(None, map("\n".join, groups)))
 
 
 def join_sections(*sections: Iterable[str]) -> str:

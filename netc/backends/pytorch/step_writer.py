@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value, call
+from netc.ir import DEFAULT, Call, Code, Graph, Node, Operand, Value
 from netc.ir.emit import split_lengths
 from netc.ops._exchange import Exchange
 from netc.ops._ragged import FillPadding, Lengths
@@ -49,13 +49,11 @@ class _NodeWriter:
             if not w.tied_to
         }
         weight, bias = starts.get("weight", DEFAULT), starts.get("bias", DEFAULT)
-        if weight == bias == DEFAULT:
-            return Code(constructor)
-        return call(self.helpers.initialiser(weight, bias), Code(constructor))
+        return self.helpers.initialised(constructor, weight, bias)
 
     def require(self, source: str) -> None:
         if self.owner != "model":  # the module is the network's own, and model.py has its class
-            self.helpers.sources[source] = None
+            self.helpers.require(source)
 
 
 class StepWriter:
@@ -120,7 +118,8 @@ class StepWriter:
             expression = f"{module}({', '.join(map(str, operands))})"
         else:
             operands, lengths = split_lengths(operands)
-            expression = node.op.torch(writer, *operands, **lengths)
+            expression = self.helpers.renamed(node.op.torch(writer, *operands, **lengths))
+            writer.members = {k: self.helpers.renamed(v) for k, v in writer.members.items()}
             if node.op.ports()[:1] == ("",) and not ports_read:
                 outputs = outputs[:1]
             types = [operand.type for operand in operands]

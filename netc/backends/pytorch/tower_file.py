@@ -1,7 +1,5 @@
 """tower.py: what one tower runs, when each has a device of its own."""
 
-import ast
-
 from netc.ir import Graph
 from netc.ir.network import Network
 from netc.passes.towers import Splitter
@@ -9,7 +7,7 @@ from netc_runtime.data import code_hash
 
 from .classes import ClassWriter, Draft, draft_of
 from .model_file import entry_method, training_graph, training_methods, write_classes
-from .source import torch_imports
+from .source import imports, names_in
 from .train_data import samples_code
 
 _FROM_KIT = (
@@ -53,11 +51,10 @@ def write_tower(network: Network) -> str | None:
         return {key: draft_of(graph, classes.step_writer(graph)) for key, graph in called.items()}
 
     graphs = [splitter.tower_graph(network.graph), *called.values()]
-    body, _ = write_classes(tower_class(network), graphs, methods, _FROM_KIT)
-    used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
-    own = f"from kit.exchange import {', '.join(name for name in _FROM_KIT if name in used)}"
-    groups = [*torch_imports(body), [own] if used.intersection(_FROM_KIT) else []]
-    imports = "\n\n".join("\n".join(group) for group in groups if group)
-    code = f"{imports}\n\n\n{body}"
+    body = write_classes(tower_class(network), graphs, methods, _FROM_KIT)
+    used = names_in(body)
+    exchanges = ", ".join(name for name in _FROM_KIT if name in used)
+    own = [f"from kit.exchange import {exchanges}"] if exchanges else []
+    code = f"{imports(used, own=own)}\n\n\n{body}"
     header = _HEADER.format(count=splitter.count, name=network.name, hash=code_hash(code))
     return f"{header}\n\n{code}"
