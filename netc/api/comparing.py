@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from netc.backends.agreement import difference
 from netc.backends.onnx.graph import tensor_shape
 from netc.ir import Graph, Value
 from netc.ops._towers import Towered
@@ -21,25 +22,12 @@ from netc_runtime.data.text import END
 from netc_runtime.devices import open_session
 from netc_runtime.sampling import Sampling
 
-TOLERANCE = 1e-4  # of the largest value in the tensor
-
 
 @dataclass(frozen=True)
 class Gap:
     layer: str
     difference: float
     decisive: bool = True  # false where the back ends may rightly differ, so it only names a place
-
-
-def difference(expected: NDArray[Any], found: NDArray[Any]) -> float:
-    """Both sides may hold an infinity or a NaN, as a logarithm of noise does, but not one side."""
-    finite = np.isfinite(expected)
-    if expected.shape != found.shape or not np.array_equal(finite, np.isfinite(found)):
-        return np.inf
-    expected, found = expected[finite].astype(np.float64), found[finite]
-    return float(
-        np.abs(expected - found).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-3)
-    )
 
 
 def random_inputs(flat: Graph, contract: Contract) -> data.Arrays:

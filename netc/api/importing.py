@@ -129,5 +129,7 @@ def import_model(
     if std is None and any(n.kind == "image" and n.port.dtype != "uint8" for n in inputs):
         hint = "--mean and --std say what else it was trained on, in units of 0..255"
         remarks.append(note("imported", "the model is given pixels divided by 255", hint))
+    if source.widened:
+        remarks.append(note("imported", "the model's float16 is now float32"))
     paths = folder, folder / NETWORK, folder / built.models[0].name
     return Imported(*paths, spec.layers, built.parameters, difference, tuple(remarks))

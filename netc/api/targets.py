@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from netc.backends.agreement import TOLERANCE, difference
 from netc.diagnostics import error, nearest
 from netc.passes.speed import TARGETS, Program
 from netc.passes.speed.batching import best_rows
@@ -11,7 +12,7 @@ from netc_runtime import data
 from netc_runtime.contract import Form
 
 from .calibrating import Probe, results
-from .comparing import TOLERANCE, difference, random_inputs
+from .comparing import random_inputs
 from .onnx_files import Draft
 from .precision import PRECISIONS, write_lowered
 

@@ -4,22 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from netc.backends.agreement import TOLERANCE, difference
 from netc.backends.onnx import OnnxModel
 from netc.backends.pytorch import entry_method
 from netc.diagnostics import error
 from netc.ir import Graph
-from netc.ir.network import Entry, Network
-from netc.passes import inline
-from netc.spec import compile_spec
+from netc.ir.network import Entry
 from netc_runtime import Model, data
 from netc_runtime.contract import Form
 
-from .comparing import TOLERANCE, Gap, decoder_difference, difference, layer_gaps, random_inputs
+from .comparing import Gap, decoder_difference, layer_gaps, random_inputs
+from .compiled import CompiledFolder
 from .faults import Location, reporting, require
-from .folder import SPEC, WEIGHTS, Folder, file_names
+from .folder import file_names
 from .onnx_files import Draft, find_entry
-from .starting_weights import match
-from .weight_files import read_weights
 
 
 @dataclass(frozen=True)
@@ -30,13 +28,6 @@ class Verified:
     device: str
 
 
-def stored_provenance(folder: Path) -> data.Provenance:
-    if (found := data.read_provenance(folder / WEIGHTS)) is None:
-        hint = "bring in weights from elsewhere with `netc build SPEC --weights FILE`"
-        raise error("bad-weights", f"netc did not write {folder / WEIGHTS}", hint=hint)
-    return found
-
-
 def _mismatch(path: Path, source: Path, where: str, found: float) -> Exception:
     return error(
         "mismatch",
@@ -45,34 +36,35 @@ def _mismatch(path: Path, source: Path, where: str, found: float) -> Exception:
     )
 
 
-def _as_exported(
-    folder: Path, network: Network, entry: Entry, form: Form
-) -> tuple[Graph, OnnxModel]:
+def _as_exported(compiled: CompiledFolder, entry: Entry, form: Form) -> tuple[Graph, OnnxModel]:
     """The entry's plain graph, and the names that an export gives to its values."""
-    arrays = match(read_weights(folder / WEIGHTS), inline(network.graph), WEIGHTS, skip_new=False)
-    draft = Draft.of(network, entry, arrays, stored_provenance(folder), form)
+    from netc.kit.checkpoints import read_tensors
+
+    # PyTorch maps the file, so only the weights that a pass looks at are read.
+    arrays = {name: tensor.numpy() for name, tensor in read_tensors(compiled.weights).items()}
+    draft = Draft.of(compiled.network, entry, arrays, compiled.provenance, form)
     return draft.plain.graph, draft.model(draft.specialised(draft.simplified()).graph)
 
 
 def compare(
-    folder: Path, network: Network, path: Path, device: str, entry: Entry | None = None
+    compiled: CompiledFolder, path: Path, device: str, entry: Entry | None = None
 ) -> Verified:
     """By default, with the method of the entry that the file names."""
     require("torch", "verifying", "train")
     from netc.kit.probing import load_model, trace
 
-    model, source = Model(path, device, tf32=False), folder / "model.py"
+    model, network, source = Model(path, device, tf32=False), compiled.network, compiled.source
     chosen = entry or find_entry(network, model.contract.name.partition(".")[2])
     if model.form.precision != "fp32":
         message = f"{path} is in {model.form.precision}, so it cannot match PyTorch to rounding"
         raise error("bad-option", message, hint="`netc eval` measures it")
-    flat, written = _as_exported(folder, network, chosen, model.form)
+    flat, written = _as_exported(compiled, chosen, model.form)
     if {found.name for found in written.proto.graph.input} != model.signature.arguments.keys():
         raise error("mismatch", f"{path} does not take the inputs that {source} takes")
     inputs, device = random_inputs(flat, model.contract), model.device
 
     def run_torch(arrays: data.Arrays, count: int) -> tuple[list[Any], dict[str, list[Any]]]:
-        module = load_model(source, network.name, folder / WEIGHTS)
+        module = load_model(source, network.name, compiled.weights)
         outputs, calls = trace(module, entry_method(network, chosen), list(arrays.values()))
         if len(outputs) != count or any(array is None for array in outputs):
             raise error("mismatch", f"{path} does not give the outputs that {source} gives")
@@ -97,12 +89,15 @@ def compare(
     return Verified(path, worst, len({gap.layer for gap in layers}), device)
 
 
+def verify_entries(compiled: CompiledFolder, device: str) -> list[Verified]:
+    paths = (compiled.folder.path / name for name in file_names(compiled.network))
+    return [compare(compiled, path, device) for path in paths]
+
+
 @reporting
 def verify(
     folder: Location, model: Location | None = None, *, device: str = "auto"
 ) -> list[Verified]:
     """Compare model.py with each of the folder's ONNX files, or with `model`. A mismatch raises."""
-    path = Folder.existing(Path(folder)).path
-    network = compile_spec(path / SPEC)
-    models = [Path(model)] if model else [path / name for name in file_names(network)]
-    return [compare(path, network, found, device) for found in models]
+    compiled = CompiledFolder.read(folder)
+    return [compare(compiled, Path(model), device)] if model else verify_entries(compiled, device)

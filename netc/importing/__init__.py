@@ -3,7 +3,7 @@
 from .checking import largest_difference
 from .converting import check_runnable, convert
 from .inputs import Picture, read_inputs
-from .source import read_source
+from .reading import read_source
 from .writing import Spec
 
 __all__ = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
+from onnx import helper
 
 from netc.ir import CHANNELS
 
@@ -23,7 +23,6 @@ _FUNCTIONS = {
 _JOINS = {"Add": "add", "Sum": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}
 _JOINS |= {"Max": "maximum", "Min": "minimum", "Mean": "average"}
 _SYMBOLS = {"Add": "+", "Sum": "+", "Sub": "-", "Mul": "*", "Div": "/", "Pow": "**"}
-_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _SCALED_BY_CHANNEL = ("conv", "dense", "batchnorm", "layernorm", "groupnorm")
 
 
@@ -34,20 +33,18 @@ def _function(builder: Builder, step: Step) -> View:
 
 @converts("LeakyRelu")
 def _leaky_relu(builder: Builder, step: Step) -> View:
-    return builder.add("leaky_relu", builder.first(step), slope=number(step.get("alpha", 0.01)))
+    return builder.add("leaky_relu", builder.first(step), slope=number(step.get("alpha")))
 
 
 @converts("Elu", "Selu")
 def _elu(builder: Builder, step: Step) -> View:
-    if step.op == "Elu":
-        return builder.add("elu", builder.first(step), alpha=number(step.get("alpha", 1)))
-    y = builder.add("elu", builder.first(step), alpha=number(step.get("alpha", 1.6732632)))
-    return builder.formula(y, f"{{}} * {number(step.get('gamma', 1.050701))}")
+    y = builder.add("elu", builder.first(step), alpha=number(step.get("alpha")))
+    return y if step.op == "Elu" else builder.formula(y, f"{{}} * {number(step.get('gamma'))}")
 
 
 @converts("Gelu")
 def _gelu(builder: Builder, step: Step) -> View:
-    return builder.add("gelu", builder.first(step), approximate=step.get("approximate", "none"))
+    return builder.add("gelu", builder.first(step), approximate=step.get("approximate"))
 
 
 @converts("Swish")
@@ -71,13 +68,16 @@ def _reciprocal(builder: Builder, step: Step) -> View:
 def _hard_sigmoid(builder: Builder, step: Step) -> View:
     if is_sixth(step):
         return builder.add("hardsigmoid", builder.first(step))
-    line = f"{{}} * {number(step.get('alpha', 0.2))} + {number(step.get('beta', 0.5))}"
+    line = f"{{}} * {number(step.get('alpha'))} + {number(step.get('beta'))}"
     return builder.add("clamp", builder.formula(builder.first(step), line), low=0, high=1)
 
 
-def _clamped(builder: Builder, x: View, *limits: Any) -> View:
-    values = [np.inf if limit is None else float(np.ravel(limit)[0]) for limit in limits]
-    low, high = (number(value) if abs(value) < 3e38 else None for value in values)
+def _clamped(builder: Builder, x: View, lowest: Any, highest: Any) -> View:
+    def bound(limit: Any, sign: int) -> float | None:
+        value = sign * np.inf if limit is None else float(np.ravel(limit)[0])
+        return None if sign * value > 3e38 else number(value)
+
+    low, high = bound(lowest, -1), bound(highest, 1)
     if low == 0 and high in (None, 6):
         return builder.add("relu6" if high else "relu", x)
     return x if low is None and high is None else builder.add("clamp", x, low=low, high=high)
@@ -101,11 +101,11 @@ def _dropout(builder: Builder, step: Step) -> View:
 def _cast(builder: Builder, step: Step) -> View:
     x = builder.first(step)
     if step.op == "CastLike":
-        to_float = builder.constant(step, 1).dtype.kind == "f"
+        dtype = builder.constant(step, 1).dtype
     else:
-        to_float = step.get("to") in _FLOATS
-    if to_float == bool(x.type.classes):
-        raise Unsupported("a cast between numbers and ids")
+        dtype = helper.tensor_dtype_to_np_dtype(step.get("to"))
+    if dtype.name not in (("int32", "int64") if x.type.classes else ("float32", "float64")):
+        raise Unsupported(f"a cast of {'ids' if x.type.classes else 'numbers'} to {dtype.name}")
     return x
 
 
@@ -140,7 +140,7 @@ def _norm(builder: Builder, step: Step, op: str, x: View, **options: Any) -> Vie
     for index, default in ((1, 1.0), (2, 0.0)):
         array = np.ravel(builder.constant(step, index, default=default))
         arrays.append(np.repeat(array, count // len(array)))  # it may be one for each group
-    y = builder.add(op, x, **options, eps=number(f"{step.get('epsilon', 1e-5):.5g}"))
+    y = builder.add(op, x, **options, eps=number(f"{step.get('epsilon'):.5g}"))
     return builder.weighted(y, "".join(step.inputs[1:2]), weight=arrays[0], bias=arrays[1])
 
 
@@ -165,7 +165,7 @@ def _group_norm(builder: Builder, step: Step) -> View:
 @converts("LayerNormalization", "ChannelNorm")
 def _layer_norm(builder: Builder, step: Step) -> View:
     x = builder.first(step)
-    position = builder.position(x, step.get("axis", -1))
+    position = builder.position(x, step.get("axis"))
     if step.op != "ChannelNorm" and any(size != 1 for size in x.shape[position + 1 :]):
         raise Unsupported("a layer norm over several axes")
     return _norm(builder, step, "layernorm", builder.one_tower(builder.with_channels(x, position)))
@@ -228,10 +228,8 @@ def _with_constant(builder: Builder, step: Step, x: View, tensor: str, first: bo
         return x
     if linear and x.sole and layer.weights:
         if not names and CHANNELS in x.type.axes and x.type.channels == 1:
-            names, (scale, shift) = (
-                [CHANNELS],
-                (n if n is None else n[None] for n in (scale, shift)),
-            )
+            names = [CHANNELS]
+            scale, shift = (n if n is None else n[None] for n in (scale, shift))
         by_channel = layer.op in _SCALED_BY_CHANNEL or (layer.op == "deconv" and scale is None)
         own = np.ravel(layer.options.get("axis", CHANNELS)).tolist()
         if names == own and (by_channel or layer.op == "affine"):
@@ -248,9 +246,14 @@ def _with_constant(builder: Builder, step: Step, x: View, tensor: str, first: bo
 
 
 def _terms(x: View) -> list[View]:
-    if x.sole and x.layer.op == "add" and not x.layer.options:
-        return [term for source in x.layer.sources for term in _terms(source)]
-    return [x]
+    terms, left = [], [x]
+    while left:
+        view = left.pop()
+        if view.sole and view.layer.op == "add" and not view.layer.options:
+            left += reversed(view.layer.sources)
+        else:
+            terms.append(view)
+    return terms
 
 
 def _counts_terms(builder: Builder, x: View, value: float) -> bool:

@@ -1,162 +1,127 @@
 """Running a model and its import on the same random values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
+from netc.backends.agreement import TOLERANCE, difference
 from netc.diagnostics import Error, error
 from netc.ir import show
 
 from .inputs import Input, free_sizes
 from .source import Array, Source
+from .trials import Trial, planned_for
 
-TOLERANCE = 1e-4
-MOST = 1e-2  # for a model in float16, or one that magnifies its own rounding
+_MOST_MAGNIFIED = 1e-2
+_TINY = 1e-30  # an output may be of any size, so nothing counts as small
+_LARGEST_ROWS, _LARGEST_MORE = 3, 32
 _ODD_AFTER_HALVINGS = (1, 2, 4, 8, 16, 31)  # added to a free size, to show any rounding of it
 _SQUASHING = ("Softmax", "Sigmoid")
 _REARRANGING = ("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 
 
-@dataclass(frozen=True)
-class Trial:
-    feeds: list[dict[str, Array]]  # for the model, in batches of the size that it takes
-    values: list[Array]  # of each input, for the import
-    lengths: list[Array]
-
-    @classmethod
-    def draw(
-        cls,
-        source: Source,
-        inputs: Sequence[Input],
-        rows: int,
-        sizes: Mapping[str, int],
-        positive: bool = False,
-        ragged: bool = False,
-    ) -> "Trial":
-        """At least this many rows."""
-        batch = next((n for found in inputs if isinstance(n := found.port.shape[0], int)), rows)
-        rows, random = -(-rows // batch) * batch, np.random.default_rng(rows)
-        feed, values, lengths = {}, [], []
-        for found in inputs:
-            feed[found.port.name], own = found.draw(random, rows, sizes, positive)
-            counts = np.full(rows, own.shape[1] if own.ndim > 1 else 1)
-            if any(port.name == f"{found.port.name}_lengths" for port in source.inputs):
-                counts -= np.arange(rows) * 5 * ragged
-                feed.setdefault(f"{found.port.name}_lengths", counts)
-            values.append(own)
-            lengths.append(counts)
-        starts = range(0, rows, batch)
-        return cls(
-            [{n: a[at : at + batch] for n, a in feed.items()} for at in starts], values, lengths
-        )
-
-    def own_feed(self, names: Sequence[str], imported: Source) -> dict[str, Array]:
-        feed = dict(zip(names, self.values, strict=True))
-        feed |= {f"{n}_lengths": counts for n, counts in zip(names, self.lengths, strict=True)}
-        return {port.name: feed[port.name] for port in imported.inputs}
+def check_limits(source: Source, inputs: Sequence[Input]) -> None:
+    """For the largest run that an import makes, so that the smaller ones are not made in vain."""
+    planned_for(source, inputs, _LARGEST_ROWS, free_sizes(inputs, _LARGEST_MORE))
 
 
-def _before_squashing(source: Source, output: str) -> str:
-    """The logits of an output of probabilities, and otherwise the output."""
-    producers, name = {node.output[0]: node for node in source.nodes}, output
-    while (node := producers.get(name)) and node.op_type in _REARRANGING:
-        name = node.input[0]
-    return node.input[0] if node and node.op_type in _SQUASHING else output
+def _wanted(source: Source) -> list[str]:
+    """The outputs; then for each, its logits if it is probabilities, and otherwise itself."""
+    producers, logits = {node.output[0]: node for node in source.nodes if node.output}, []
+    for output in source.outputs:
+        name = output
+        while (node := producers.get(name)) and node.op_type in _REARRANGING:
+            name = node.input[0]
+        logits.append(node.input[0] if node and node.op_type in _SQUASHING else output)
+    return [*source.outputs, *logits]
 
 
-def _difference(expected: Array, found: Array) -> float:
-    """Relative to the largest value. Where one is not finite, the other must not be."""
-    expected, found = (np.asarray(a, np.float64).reshape(len(a), -1) for a in (expected, found))
-    finite = np.isfinite(expected)
-    if expected.shape != found.shape or (finite != np.isfinite(found)).any():
-        return np.inf
-    gap = np.abs(expected[finite] - found[finite]).max(initial=0)
-    return float(gap / max(np.abs(expected[finite]).max(initial=0), 1e-30))
+def _rows(array: Array, sort: bool = False) -> Array:
+    """The import may leave out axes of size 1, and may hold its logits in another order."""
+    rows = np.atleast_1d(array).reshape(len(array), -1)
+    return np.sort(rows) if sort else rows
 
 
-def _sorted_rows(array: Array) -> Array:
-    return np.sort(array.reshape(len(array), -1))
-
-
-def _rounding(source: Source, trial: Trial, output: str) -> float:
-    """How far the model's own output moves when its inputs change in their last few bits."""
+def _nudged(trial: Trial) -> Trial:
+    """With its inputs changed in their last few bits."""
     random = np.random.default_rng(0)
 
-    def nudged(array: Array) -> Array:
+    def nudge(array: Array) -> Array:
         if array.dtype.kind != "f":
             return array
         return (array * random.uniform(1 - 1e-6, 1 + 1e-6, array.shape)).astype(array.dtype)
 
-    others = [{name: nudged(array) for name, array in feed.items()} for feed in trial.feeds]
-    results = [found[0] for found in source.run([*trial.feeds, *others], [output])]
-    return _difference(
-        np.concatenate(results[: len(others)]), np.concatenate(results[len(others) :])
+    return replace(trial, feeds=[{n: nudge(a) for n, a in feed.items()} for feed in trial.feeds])
+
+
+def _is_rounding(expected: Array, found: Array, nudged: Array) -> bool:
+    """Whether the import strays no more than the model does, in most values as in the worst."""
+    finite = np.isfinite(expected)
+    own, models = (
+        np.quantile(np.abs(expected[finite] - other[finite]), (0.5, 0.9, 0.99, 1))
+        for other in (found, nudged)
     )
+    return bool((own <= np.maximum(10 * models, TOLERANCE * np.abs(expected[finite]).max())).all())
 
 
-def _trials(
-    source: Source, inputs: Sequence[Input], wanted: Sequence[str]
-) -> Iterator[tuple[Trial, list[Array]]]:
+def _trials(source: Source, inputs: Sequence[Input]) -> Iterator[tuple[Trial, list[Array]]]:
     """With the model's results. Free axes take other sizes than they had while it was converted."""
-
-    def run(*trials: Trial) -> Iterator[tuple[Trial, list[Array]]]:
-        results = iter(source.run([feed for trial in trials for feed in trial.feeds], wanted))
-        for trial in trials:
-            batches = [next(results) for _ in trial.feeds]
-            yield (
-                trial,
-                [
-                    np.concatenate(list(map(np.atleast_1d, parts)))
-                    for parts in zip(*batches, strict=True)
-                ],
-            )
-
-    yield from run(
-        Trial.draw(source, inputs, 3, free_sizes(inputs, 32), ragged=True),
-        Trial.draw(source, inputs, 1, free_sizes(inputs), positive=True),
-    )
-    for more in _ODD_AFTER_HALVINGS if free_sizes(inputs) else ():
+    sizes, largest = free_sizes(inputs), free_sizes(inputs, _LARGEST_MORE)
+    for trial in (
+        Trial.draw(source, inputs, _LARGEST_ROWS, largest, ragged=True),
+        Trial.draw(source, inputs, 1, sizes, "positive"),
+        Trial.draw(source, inputs, 1, sizes, "large"),
+    ):
+        yield trial, trial.run(_wanted(source))
+    for more in _ODD_AFTER_HALVINGS if sizes else ():
         with suppress(Error):  # the model does not take this size
-            yield from run(Trial.draw(source, inputs, 1, free_sizes(inputs, more)))
+            trial = Trial.draw(source, inputs, 1, free_sizes(inputs, more))
+            yield trial, trial.run(_wanted(source))
+
+
+def _gap(trial: Trial, name: str, expected: Array, found: Array, sort: bool) -> tuple[float, bool]:
+    """How far apart two results are, and whether rounding explains that."""
+    expected, found = _rows(expected, sort), _rows(found, sort)
+    gap = difference(expected, found, _TINY)
+    if not TOLERANCE < gap <= _MOST_MAGNIFIED:
+        return gap, gap <= TOLERANCE
+    return gap, _is_rounding(expected, found, _rows(_nudged(trial).run([name])[0], sort))
 
 
 def largest_difference(
     source: Source, inputs: Sequence[Input], imported: Source, names: Sequence[str]
 ) -> float:
     """`names` are the import's for the inputs. Raises if the two compute different things."""
-    wanted, own_wanted = (
-        [*model.outputs, *(_before_squashing(model, name) for name in model.outputs)]
-        for model in (source, imported)
-    )
-    trials = list(_trials(source, inputs, wanted))
-    free = bool(free_sizes(inputs))
+    wanted, own_wanted, trials = _wanted(source), _wanted(imported), list(_trials(source, inputs))
     try:
         results = imported.run([trial.own_feed(names, imported) for trial, _ in trials], own_wanted)
     except Error as failure:
-        raise _mismatch(source, "fail where it runs", failure.diagnostics[0].label, free) from None
-    half = any(array.dtype == np.float16 for array in source.arrays.values())
-    tolerance, count, worst = MOST if half else TOLERANCE, len(source.outputs), 0.0
+        raise _mismatch(source, "fail where it runs", failure.diagnostics[0].label) from None
+    worst = 0.0
     for index, output in enumerate(source.outputs):
         if not any(np.isfinite(expected[index]).all() for _, expected in trials):
             message = f"{source.path} gives no finite {output!r}, so its import cannot be checked"
             raise error("bad-model", message)
         for (trial, expected), found in zip(trials, results, strict=True):
-            gap, at = _difference(expected[index], found[index]), count + index
-            if wanted[at] != output and own_wanted[at] != own_wanted[index]:
+            logits = len(source.outputs) + index
+            if wanted[logits] != output and own_wanted[logits] != own_wanted[index]:
                 # A softmax can hide a fault in the logits, and magnifies their rounding.
-                gap /= max(1.0, float(np.nan_to_num(np.abs(expected[at]), posinf=0).max()))
-                gap = max(gap, _difference(*map(_sorted_rows, (expected[at], found[at]))))
-            if gap > tolerance and gap > min(10 * _rounding(source, trial, wanted[at]), MOST):
+                gap, agree = _gap(trial, wanted[logits], expected[logits], found[logits], True)
+                size = float(np.nan_to_num(np.abs(expected[logits]), posinf=0).max(initial=1))
+                after = difference(_rows(expected[index]), _rows(found[index]), _TINY) / size
+                agree, gap = agree and after <= max(TOLERANCE, 2 * gap), max(gap, after)
+            else:
+                gap, agree = _gap(trial, output, expected[index], found[index], False)
+            if not agree:
                 shapes = ", ".join(show(array.shape) for array in trial.feeds[0].values())
                 label = f"they differ by {gap:.1e} relative, on {shapes}"
-                raise _mismatch(source, f"give another {output!r}", label, free)
+                raise _mismatch(source, f"give another {output!r}", label)
             worst = max(worst, gap)
     return worst
 
 
-def _mismatch(source: Source, fault: str, label: str, free: bool) -> Error:
+def _mismatch(source: Source, fault: str, label: str) -> Error:
     message = f"the import of {source.path} would {fault}, so nothing was written"
-    hint = "--shape imports it for one size" if free else None
-    return error("mismatch", message, label=label, hint=hint)
+    return error("mismatch", message, label=label, hint=source.hint)

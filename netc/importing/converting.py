@@ -6,56 +6,46 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from netc.diagnostics import error
 from netc.ir import Invalid, TensorType, default_axes
 from netc.spec.layer_syntax import name_from_file
 from netc_runtime.contract import Contract
 
 from . import arithmetic, shaping, windows  # noqa: F401  (they register the converters)
-from .checking import Trial
+from .checking import check_limits
 from .inputs import Input, declared, finish_image, free_sizes
-from .layers import CONVERTERS, Builder, Layer, Unsupported, View
+from .layers import CONVERTERS, MOST_AXES, Builder, Layer, Unsupported, View
 from .naming import Names, wanted_name, word
 from .outputs import find_target
 from .patterns import ONLY_IN_PATTERNS, joined
-from .source import STANDARD_DOMAINS, Source, inner_nodes
+from .refusals import Refusal, refuse
+from .source import STANDARD_DOMAINS, Source, all_nodes, name_of
 from .tracing import Step, Trace, trace, varying_nodes
+from .trials import Trial
 from .writing import Spec, write_spec
 
-Refusal = tuple[str, str, str]  # the op, the node, and why, if it is not the op itself
-
-
-def _refuse(source: Source, refusals: Sequence[Refusal]) -> Exception:
-    groups = defaultdict(list)
-    for op, node, why in refusals:
-        groups[op, why].append(repr(node))
-    rows = [
-        f"{repr(op)[1:-1]}{f' ({why})' * bool(why)}: {', '.join(nodes)}"
-        for (op, why), nodes in groups.items()
-    ]
-    free = source.has_free_sizes and any(why for _, why in groups)
-    return error(
-        "unsupported-op",
-        f"netc has no layer for {len(refusals):,} node{'s' * (len(refusals) > 1)} of {source.path}",
-        label="\n".join(rows),
-        hint="a fixed size may help, as in --shape 3,224,224" if free else None,
-    )
+# Ops with no layer that exporters use on shapes, masks and weights. What each costs is known.
+_ON_CONSTANTS = """
+    Identity If Constant ConstantOfShape Shape Size Range Tile Trilu EyeLike OneHot NonZero CumSum
+    Less LessOrEqual GreaterOrEqual And Or Xor Not Mod Ceil Round Sign Sin Cos IsNaN IsInf
+    ArgMax ArgMin ReduceProd ReduceL1 ReduceSumSquare GatherElements GatherND ScatterElements
+    ScatterND SpaceToDepth QuantizeLinear DequantizeLinear
+""".split()  # noqa: SIM905
 
 
 def check_runnable(source: Source) -> None:
-    """Nothing is run of a model with loops, or with another domain's ops, which may read files."""
-    every = [found for node in source.nodes for found in (node, *inner_nodes(node))]
+    """Nothing is run of a model with other ops, which may loop, read files or draw at random."""
+    convertible = {*CONVERTERS, *ONLY_IN_PATTERNS, "Identity", "If"}
+    runnable = convertible.union(_ON_CONSTANTS)
     foreign = [
-        n for n in every if n.domain not in STANDARD_DOMAINS or n.op_type in ("Loop", "Scan")
+        node
+        for node in all_nodes(source.nodes)
+        if node.domain not in STANDARD_DOMAINS or node.op_type not in runnable
     ]
     if foreign:
-        known = {*CONVERTERS, *ONLY_IN_PATTERNS, "Identity", "If"}
-        unknown = [node for node in varying_nodes(source) if node.op_type not in known]
-        found = {id(node): node for node in (*unknown, *foreign)}.values()
-        names = (
-            (f"{n.domain}.{n.op_type}".lstrip("."), n.name or "".join(n.output[:1])) for n in found
-        )
-        raise _refuse(source, [(op, name, "") for op, name in names])
+        unknown = [node for node in varying_nodes(source) if node.op_type not in convertible]
+        nodes = {id(node): node for node in (*unknown, *foreign)}.values()
+        found = [Refusal(f"{n.domain}.{n.op_type}".lstrip("."), name_of(n)) for n in nodes]
+        raise refuse(source, found)
 
 
 def _stand_in(found: Trace, tensor: str) -> View:
@@ -68,6 +58,9 @@ def _convert(builder: Builder, step: Step) -> str | None:
     """Says why not, if it cannot."""
     if step.op not in CONVERTERS:
         return ""
+    ranks = [len(builder.trace.shapes.get(name, ())) for name in (*step.inputs, *step.outputs)]
+    if max(ranks) > MOST_AXES + 1:
+        return f"it has over {MOST_AXES} axes after the batch"
     builder.step = step
     try:
         results = CONVERTERS[step.op](builder, step)
@@ -78,12 +71,15 @@ def _convert(builder: Builder, step: Step) -> str | None:
     views = [results] if isinstance(results, View) else results
     if any(builder.readers[name] for name in step.outputs[len(views) :] if name):
         return "its further outputs are used"
+    for name, view in zip(step.outputs, views, strict=False):
+        if name and step.op != "Expand" and not builder.has_shape_of(view, name):
+            return "its layer would give another shape"
     builder.views.update(zip(step.outputs, views, strict=False))
     return None
 
 
 def _convert_all(builder: Builder, source: Source) -> None:
-    refusals: list[tuple[str, str, str]] = []
+    refusals: list[Refusal] = []
     for step in builder.trace.steps:
         rows = {
             builder.trace.shapes.get(name, ())[:1] for name in step.inputs if name in builder.views
@@ -91,14 +87,14 @@ def _convert_all(builder: Builder, source: Source) -> None:
         # Where a refused node has changed the batch, any other fault would only follow from that.
         follows = refusals and rows - {(builder.batch,)} and step.op in CONVERTERS
         if not follows and (why := _convert(builder, step)) is not None:
-            refusals.append((step.op, step.name or step.outputs[0], why))
+            refusals.append(Refusal(step.op, step.name or step.outputs[0], why))
         for name in set(step.outputs) - builder.views.keys() - {""}:
             builder.views[name] = _stand_in(builder.trace, name)
     builder.step = None
-    outputs = builder.trace.outputs.items()
-    refusals += [("an output", n, "it is a constant") for n, t in outputs if t not in builder.views]
+    constant = (n for n, tensor in builder.trace.outputs.items() if tensor not in builder.views)
+    refusals += [Refusal("an output", name, "it is a constant") for name in constant]
     if refusals:
-        raise _refuse(source, refusals)
+        raise refuse(source, refusals)
 
 
 def _output_layers(builder: Builder, views: Mapping[str, View], names: Names) -> list[Layer]:
@@ -130,12 +126,15 @@ def convert(
     labels: Sequence[str] | None,
     classifier: bool | None,
 ) -> Spec:
+    check_limits(source, inputs)
     sizes = free_sizes(inputs)
-    feed = Trial.draw(source, inputs, 2, sizes).feeds[0]
+    trial = Trial.draw(source, inputs, 2, sizes)
+    feed = dict(trial.feeds[0])
     given = {found.port.name: feed.pop(found.port.name) for found in inputs}
     # What is left is the rows' lengths. As constants, they make masks that hide nothing.
     ports = tuple(found.port for found in inputs)
-    found = joined(trace(replace(source, inputs=ports, arrays={**source.arrays, **feed}), given))
+    traced = replace(trial.source, inputs=ports, arrays={**source.arrays, **feed})
+    found = joined(trace(traced, given))
     roots: dict[str, str] = {}
     views = {one.port.name: declared(one, found, roots) for one in inputs}
     builder = Builder(found, dict(views), defaultdict(int, {roots[n]: sizes[n] for n in roots}))
@@ -149,7 +148,7 @@ def convert(
         ends[first], target = find_target(builder, first, contract, labels, classifier)
         outputs = _output_layers(builder, ends, names)
     except Invalid as failure:
-        raise _refuse(source, [("an output", first, failure.message)]) from None
+        raise refuse(source, [Refusal("an output", first, failure.message)]) from None
     target = target and replace(target, name=names.claim(target.name, "label"))
     layers = _needed(builder.layers, outputs)
     for one in inputs:

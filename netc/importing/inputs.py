@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from .tracing import Trace
 _CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization", "LRN")
 _CHANNELS_LAST = ("MatMul", "LayerNormalization")
 _COLOURS = (1, 3, 4)
-_CARRIED: dict[
-    str, dict[str, object]
-] = {  # of the fields of a model that netc wrote: each option, with its default
+_LARGE = 50  # where clipping shows, and an LRN with the usual alpha
+Values = Literal["normal", "positive", "large"]
+# Of the fields of a model that netc wrote: each option, with its default.
+_CARRIED: dict[str, dict[str, object]] = {
     "image": {"resize": None, "fit_by": "crop", "interpolation": "bilinear", "dither": False},
     "text": {"tokens": "word", "lower": True, "truncate": None},
     "noise": {"distribution": "normal"},
@@ -66,32 +67,38 @@ class Input:
             )
         return mean, std
 
+    def shape(self, rows: int, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return rows, *(sizes[n] if isinstance(n, str) else n for n in self.port.shape[1:])
+
     def draw(
-        self, random: np.random.Generator, rows: int, sizes: Mapping[str, int], positive: bool
+        self, random: np.random.Generator, shape: tuple[int, ...], kind: Values
     ) -> tuple[Array, Array]:
         """The same random values as the model takes them, and as the import does."""
-        shape = (rows, *(sizes[n] if isinstance(n, str) else n for n in self.port.shape[1:]))
         if self.classes:
             own = given = random.integers(self.classes, size=shape)
         elif self.kind == "image":
-            given = random.integers(256, size=shape, dtype=np.uint8)
-            given = (
-                given[..., None]
-                if self.channels is None
-                else np.moveaxis(given, 1 + self.channels, -1)
-            )
-            own, (mean, std) = given[..., :: -1 if self.picture.bgr else 1], self.scaling()
-            given = np.asarray((given - mean) / std)
-            given = (
-                given[..., 0]
-                if self.channels is None
-                else np.moveaxis(given, -1, 1 + self.channels)
-            )
+            given, own = self._draw_pixels(random, shape, kind)
+        elif kind == "positive":
+            own = given = 0.1 + 0.9 * random.random(shape, np.float32)
         else:
-            values = random.uniform(0.1, 1, shape) if positive else random.standard_normal(shape)
-            given = values.astype(self.port.dtype)
-            own = given.astype(np.float32)
+            own = given = random.standard_normal(shape, np.float32)
+            own *= _LARGE if kind == "large" else 1
         return np.ascontiguousarray(given, self.port.dtype), np.ascontiguousarray(own)
+
+    def _draw_pixels(
+        self, random: np.random.Generator, shape: tuple[int, ...], kind: Values
+    ) -> tuple[Array, Array]:
+        grey, axis = self.channels is None, 1 + (self.channels or 0)
+        pixels = random.integers(256, size=shape, dtype=np.uint8)
+        pixels = pixels[..., None] if grey else np.moveaxis(pixels, axis, -1)
+        if kind == "large":  # blocks of full colour, which no pool averages away as it does noise
+            _, height, width, _ = pixels.shape
+            rows, columns = np.ix_(np.arange(height) * 3 // height, np.arange(width) * 3 // width)
+            pixels = (pixels[:, rows, columns] > 127) * np.uint8(255)
+        mean, std = self.scaling()
+        given = (pixels - mean) / std
+        own = pixels[..., ::-1] if self.picture.bgr else pixels
+        return given[..., 0] if grey else np.moveaxis(given, -1, axis), own
 
 
 def _sized(ports: Sequence[Port], shape: Sequence[int] | None) -> Iterator[Port]:
@@ -250,12 +257,7 @@ def declared(found: Input, trace: Trace, roots: dict[str, str]) -> View:
         if (value := getattr(found.field, key, default)) != default:
             options[key.removesuffix("_by")] = value
     options |= {"resize": found.picture.resize} if found.picture.resize is not None else {}
-    layer = Layer(
-        "input",
-        options,
-        (),
-        kind,
-    )
+    layer = Layer("input", options, (), kind)
     return View(layer, order) if order else View.of(layer)
 
 

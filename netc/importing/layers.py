@@ -4,7 +4,7 @@ Transposes, squeezes and unsqueezes only change a view. They become layers where
 the values in that order, so those that a converter puts around each convolution cancel out.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +15,9 @@ from netc.ir import CHANNELS, REGISTRY, Dim, TensorType, default_axes
 
 from .source import Array
 from .tracing import Step, Trace
+
+_SPATIAL_AXES = "GFEDHW"
+MOST_AXES = len(_SPATIAL_AXES) + 1
 
 
 class Unsupported(Exception):
@@ -85,7 +88,7 @@ def number(value: Any) -> int | float:
 
 
 def axis_names(rank: int, channels: int) -> tuple[str, ...]:
-    others = ["T"] if rank == 2 else list("GFEDHW"[7 - rank :])
+    others = ["T"] if rank == 2 else list(_SPATIAL_AXES[MOST_AXES - rank :])
     return (*others[:channels], CHANNELS, *others[channels:])
 
 
@@ -97,14 +100,18 @@ class Builder:
         self.step: Step | None = None
         self.batch = next(trace.shapes[name][0] for name in views)
         self.towers = max((s.get("towers", 1) for s in trace.steps if s.op == "LRN"), default=1)
-        self.readers = Counter(name for step in trace.steps for name in step.inputs)
-        self.readers.update(trace.outputs.values())
+        self.readers: dict[str, list[Step | None]] = defaultdict(list)  # None for an output
+        for step in trace.steps:
+            for name in step.inputs:
+                self.readers[name].append(step)
+        for name in trace.outputs.values():
+            self.readers[name].append(None)
 
     def view(self, tensor: str) -> View:
         if tensor not in self.views:
             raise Unsupported("a constant in place of the data")
         view = self.views[tensor]
-        return replace(view, sole=view.sole and self.readers[tensor] == 1)
+        return replace(view, sole=view.sole and len(self.readers[tensor]) == 1)
 
     def first(self, step: Step) -> View:
         return self.view(step.inputs[0])
@@ -121,6 +128,12 @@ class Builder:
     def traced_shape(self, view: View) -> tuple[int, ...]:
         return tuple(map(self.traced_size, view.shape))
 
+    def has_shape_of(self, view: View, tensor: str) -> bool:
+        """Free sizes are left to the check, which tries several."""
+        shape, own = self.trace.shapes[tensor], (self.batch, *view.shape)
+        pairs = zip(shape, own, strict=False)
+        return len(shape) == len(own) and all(a == b or not isinstance(b, int) for a, b in pairs)
+
     def result_shape(self, step: Step) -> tuple[int, ...]:
         return self.trace.shapes[step.outputs[0]][1:]
 
@@ -131,7 +144,8 @@ class Builder:
         return found - 1
 
     def hints(self, weight: str = "") -> tuple[str, str]:
-        return self.trace.origins.get(weight, weight), self.step.name if self.step else ""
+        node = self.step.name if self.step else ""
+        return self.trace.origins.get(weight, weight), node
 
     def add(self, op: str, *sources: View, **options: Any) -> View:
         """A layer without the options that are its defaults, viewed as its first source is."""

@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from netc.ir.emit import MODULE_ATTRIBUTES
+from netc.ir.python_names import MODULE_ATTRIBUTES
 
 from .layers import Layer
 
 _ROLE = re.compile(  # what ends a weight's name
-    r"([:@]\d+|\.mean|/ReadVariableOp(_\d+)?|/resource|/read|[./](weights?|kernel|gamma|bias|scale)"
-    r"|[_.](weights?|kernel|gamma|bias|scale|[wbsW])(_0)?|/(Conv2D|MatMul|depthwise|Cast))+$"
+    r"([:@]\d+|\.mean|/ReadVariableOp(_\d+)?|/resource|/read|/(Conv2D|MatMul|depthwise|Cast)"
+    r"|/(weights?|kernel|gamma|bias|scale)|[_.](weights?|kernel|gamma|bias|scale|[wbsW])(_0)?)+$"
 )
+_LONGEST = 300  # of a name, whose end is kept
 _NUMBERED = re.compile(  # what an exporter calls a tensor or a node that nobody named
     r"onnx::.*|node_.*|const_fold.*|.*__\d+|OC2_.*|.*/constant(#\d+)?|[A-Za-z]?_?[\d.]*"
     r"|(val|permute|transpose|Constant|Parameter|initializer|const|weight)_?\d*"
@@ -27,7 +28,7 @@ def word(text: str) -> str:
 
 def wanted_name(layer: Layer) -> str:
     """After its weight, or else after the scope of its node."""
-    weight, node = layer.hints
+    weight, node = (hint[-_LONGEST:] for hint in layer.hints)
     stem = _ROLE.sub("", weight)
     if layer.weights and not _NUMBERED.fullmatch(stem):
         return stem

@@ -19,6 +19,7 @@ from .tracing import Step, Trace
 Found = dict[str, Any]
 Rewrite = Callable[[Trace, Found], tuple[str, dict[str, Any]] | None]
 ONLY_IN_PATTERNS = ("Erf", "Floor", "Greater", "Equal")
+_MOST_RESHAPES = 4
 _RULES: list[tuple[Any, Rewrite]] = []
 
 
@@ -45,8 +46,10 @@ class _Matcher:
         step, (op, _, name) = self.producers.get(tensor), pattern[0].partition(":")
         if op == "~":
             yield from self.matches(pattern[1], tensor, found)
-            if step and step.op in ("Reshape", "Squeeze", "Unsqueeze"):
-                yield from self._steps(pattern, step.inputs[0], found)
+            for _ in range(_MOST_RESHAPES):
+                if step and step.op in ("Reshape", "Squeeze", "Unsqueeze"):
+                    yield from self.matches(pattern[1], step.inputs[0], found)
+                    step = self.producers.get(step.inputs[0])
         elif step and step.op == op and len(step.inputs) >= len(pattern) - 1:
             orders = [step.inputs, step.inputs[::-1]] if op in ("Add", "Mul") else [step.inputs]
             for bound in _bound(found, name, step) if name else [found]:
@@ -96,11 +99,15 @@ def _pooled_window(trace: Trace, found: Found) -> dict[str, Any] | None:
     before = pool.get("pads", [0])[0]
     if before and not pool.get("count_include_pad"):
         return None
-    if "pad" in found:
-        pads = trace.operand(found["pad"], 1, "pads")
+    if pad := found.get("pad"):
+        if pad.get("mode") != "constant" or np.any(trace.operand(pad, 2, "value")):
+            return None
+        pads = trace.operand(pad, 1, "pads")
         before += pads[2] if pads is not None and len(pads) > 2 else 0
     pooled = trace.shapes[pool.outputs[0]]
-    if set(others) != {1} or before != size // 2 or pooled[:3] != (shape[0], 1, shape[1]):
+    if {*others, *pool.get("strides", ()), *pool.get("dilations", ())} != {1}:
+        return None
+    if before != size // 2 or pooled[:3] != (shape[0], 1, shape[1]):
         return None
     return {"size": size, "alpha": found.get("alpha", 1.0), "bias": found["k"]}
 
@@ -110,7 +117,7 @@ def _banded_window(trace: Trace, found: Found) -> dict[str, Any] | None:
     band, ks = trace.constants.get(found["band"]), trace.constants.get(found["ks"])
     if band is None or ks is None or set(band.shape[2:]) != {1} or len(set(ks.tolist())) > 1:
         return None
-    towers, width = found["conv"].get("group", 1), band.shape[1]
+    towers, width = found["conv"].get("group"), band.shape[1]
     band = band.reshape(len(band), width)
     size = max(1, int(np.count_nonzero(band[0]) + np.count_nonzero(band[:width, 0])) - 1)
     if not np.array_equal(band, Lrn(size=size).band(width, band[0, 0]) * towers):
@@ -154,9 +161,7 @@ def _hardswish(trace: Trace, found: Found) -> tuple[str, dict[str, Any]] | None:
 
 def is_sixth(gate: Step) -> bool:
     """Whether a HardSigmoid is PyTorch's."""
-    return (
-        math.isclose(gate.get("alpha", 0.2), 1 / 6, rel_tol=1e-6) and gate.get("beta", 0.5) == 0.5
-    )
+    return math.isclose(gate.get("alpha"), 1 / 6, rel_tol=1e-6) and gate.get("beta") == 0.5
 
 
 _TWICE_CDF = ("Add", ("Erf", [("Div", "x", 2**0.5), ("Mul", "x", 0.5**0.5)]), 1)
@@ -168,7 +173,7 @@ _TWICE_CDF = ("Add", ("Erf", [("Div", "x", 2**0.5), ("Mul", "x", 0.5**0.5)]), 1)
     ("Mul", "x", ("Mul", _TWICE_CDF, 0.5)),
 )
 def _gelu(trace: Trace, found: Found) -> tuple[str, dict[str, Any]]:
-    return "Gelu", {}
+    return "Gelu", {"approximate": "none"}
 
 
 _CENTRED = ("Sub", "x", ("ReduceMean:mean", "x"))
@@ -192,7 +197,7 @@ def _group_norm(trace: Trace, found: Found) -> tuple[str, dict[str, Any]] | None
         return None
     if trace.shapes[found["back"].outputs[0]] != shape or grouped[0] != shape[0]:
         return None
-    options = {"num_groups": grouped[1], "epsilon": found["norm"].get("epsilon", 1e-5)}
+    options = {"num_groups": grouped[1], "epsilon": found["norm"].get("epsilon")}
     return None if shape[1] % grouped[1] else ("GroupNormalization", options)
 
 

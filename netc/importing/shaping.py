@@ -43,15 +43,14 @@ def _expand(builder: Builder, step: Step) -> View:
     """Nothing, where the arithmetic after it would broadcast the same way."""
     trace, result = builder.trace, step.outputs[0]
 
-    def broadcasts(reader: Step) -> bool:
+    def broadcasts(reader: Step | None) -> bool:
+        if reader is None or reader.op not in ("Add", "Sub", "Mul", "Div"):
+            return False
         others = [name for name in reader.inputs if name != result and name in builder.views]
-        whole = any(builder.traced_shape(builder.views[name]) == after for name in others)
-        return whole and reader.op in ("Add", "Sub", "Mul", "Div")
+        return any(builder.traced_shape(builder.views[name]) == after for name in others)
 
     before, after = trace.shapes[step.inputs[0]][1:], builder.result_shape(step)
-    readers = [reader for reader in trace.steps if result in reader.inputs]
-    inside = len(before) == len(after) and result not in trace.outputs.values()
-    if before != after and not (inside and all(map(broadcasts, readers))):
+    if before != after and not all(map(broadcasts, builder.readers[result])):
         raise Unsupported("it repeats values")
     return builder.first(step)
 
@@ -130,7 +129,7 @@ def _slice(builder: Builder, step: Step) -> View:
 @converts("Split")
 def _split(builder: Builder, step: Step) -> list[View]:
     x = replace(builder.first(step), sole=False)
-    position, parts, start = builder.position(x, step.get("axis", 0)), [], 0
+    position, parts, start = builder.position(x, step.get("axis")), [], 0
     for name in step.outputs:
         stop = start + builder.trace.shapes[name][position + 1]
         parts.append(_sliced(builder, x, position, slice(start, stop)))
@@ -143,7 +142,7 @@ def _gather(builder: Builder, step: Step) -> View:
     table = builder.trace.constants.get(step.inputs[0])
     if table is not None:
         ids = builder.view(step.inputs[1])
-        if table.ndim != 2 or step.get("axis", 0) or len(table) != ids.type.classes:
+        if table.ndim != 2 or step.get("axis") or len(table) != ids.type.classes:
             raise Unsupported("it is not a table with a row for each id of an input")
         layer = builder.add("embed", ids, size=table.shape[1]).layer
         view = View(layer, (*ids.axes, layer.type.rank - 1))
@@ -151,7 +150,7 @@ def _gather(builder: Builder, step: Step) -> View:
     x, index = builder.first(step), builder.constant(step, 1)
     if index.size != 1 or index.ndim > 1:
         raise Unsupported("it picks several places")
-    position, start = builder.position(x, step.get("axis", 0)), int(index.item())
+    position, start = builder.position(x, step.get("axis")), int(index.item())
     y = _sliced(builder, x, position, slice(start, start + 1 or _FAR))
     return y if index.ndim else replace(y, axes=(*y.axes[:position], *y.axes[position + 1 :]))
 
@@ -185,13 +184,13 @@ def reduced(builder: Builder, x: View, positions: Iterable[int], how: str) -> Vi
 def _reduce(builder: Builder, step: Step) -> View:
     x, axes = builder.first(step), list(builder.constant(step, 1, "axes", ()))
     if not axes and step.get("noop_with_empty_axes"):
-        return x
+        return builder.add("abs", x) if step.op == "ReduceL2" else x
     positions = [builder.position(x, axis) for axis in axes or [0]]
     if step.op == "ReduceL2":
         y = builder.add("sqrt", reduced(builder, builder.formula(x, "{} ** 2"), positions, "sum"))
     else:
         y = reduced(builder, x, positions, step.op.removeprefix("Reduce").lower())
-    if step.get("keepdims", 1):
+    if step.get("keepdims"):
         return y
     return replace(y, axes=tuple(axis for at, axis in enumerate(y.axes) if at not in positions))
 
@@ -200,7 +199,7 @@ def _reduce(builder: Builder, step: Step) -> View:
 def _softmax(builder: Builder, step: Step) -> View:
     x, op = builder.first(step), "softmax" if step.op == "Softmax" else "log_softmax"
     old = builder.trace.opset < 13  # over this axis and all after it
-    position = builder.position(x, step.get("axis", 1 if old else -1))
+    position = builder.position(x, step.get("axis"))
     sized = [at for at in range(position, len(x.axes)) if x.shape[at] != 1] if old else []
     if sized[1:]:
         raise Unsupported("a softmax over several axes")

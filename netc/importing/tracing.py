@@ -1,16 +1,15 @@
 """One run of the model, which gives every shape, and every value that no input changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import defs, helper
 
-from .source import Array, Source, needed, reads
+from .source import Array, Source, reads
 
 _READ_ONLY_SIZES = ("Shape", "Size")
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +20,10 @@ class Step:
     name: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    attributes: Mapping[str, Any] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # with the opset's defaults
 
     def get(self, key: str, default: Any = None) -> Any:
+        """`default` is for an attribute that has none, or that this opset lacks."""
         return self.attributes.get(key, default)
 
 
@@ -56,32 +56,19 @@ def varying_nodes(source: Source) -> list[onnx.NodeProto]:
     varying, nodes = {port.name for port in source.inputs}, []
     for node in source.nodes:
         values = reads(node)[:1] if node.op_type == "CastLike" else reads(node)
-        follows = node.op_type not in _READ_ONLY_SIZES and not varying.isdisjoint(values)
-        if follows or node.op_type.startswith(_RANDOM):
+        if node.op_type not in _READ_ONLY_SIZES and not varying.isdisjoint(values):
             nodes.append(node)
             varying.update(filter(None, node.output))
     return nodes
 
 
-def _value(attribute: onnx.AttributeProto) -> Any:
-    value = helper.get_attribute_value(attribute)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _with_branches_taken(source: Source, constants: Mapping[str, Array]) -> Source | None:
-    """PyTorch writes `squeeze` as an If on a size. None if no If has a constant condition."""
-    nodes: list[onnx.NodeProto] = []
-    arrays, taken = dict(source.arrays), False
-    for node in source.nodes:
-        if node.op_type != "If" or node.input[0] not in constants:
-            nodes.append(node)
-            continue
-        key, taken = "then_branch" if constants[node.input[0]].all() else "else_branch", True
-        branch = next(attribute.g for attribute in node.attribute if attribute.name == key)
-        arrays |= {tensor.name: numpy_helper.to_array(tensor) for tensor in branch.initializer}
-        pairs = zip(branch.output, node.output, strict=True)
-        nodes += [*branch.node, *(helper.make_node("Identity", [a.name], [b]) for a, b in pairs)]
-    return replace(source, nodes=needed(nodes, source.outputs), arrays=arrays) if taken else None
+def _attributes(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
+    schema, found = defs.get_schema(node.op_type, opset), {}
+    for attribute in (*(a.default_value for a in schema.attributes.values()), *node.attribute):
+        if attribute.name:
+            value = helper.get_attribute_value(attribute)
+            found[attribute.name] = value.decode("latin-1") if isinstance(value, bytes) else value
+    return found
 
 
 def _origins(source: Source) -> dict[str, str]:
@@ -94,27 +81,39 @@ def _origins(source: Source) -> dict[str, str]:
     return origins
 
 
+def _run(
+    source: Source, feed: Mapping[str, Array], nodes: Sequence[onnx.NodeProto]
+) -> tuple[dict[str, tuple[int, ...]], dict[str, Array]]:
+    """The shapes of the nodes' results, and the constants that they read. No result is kept."""
+    varying = {*feed, *(name for node in nodes for name in node.output)}
+    read = {*source.outputs, *(name for node in nodes for name in node.input)}
+    computed = sorted(read - varying - {"", *source.arrays})
+    measuring, probes = [], {}
+    for node in source.nodes:
+        measuring.append(node)
+        for name in filter(None, node.output[: None if node.op_type == "Split" else 1]):
+            if name in varying:
+                probes[name] = f"netc shape of {name}"
+                measuring.append(helper.make_node("Shape", [name], [probes[name]]))
+    wanted = [*computed, *probes.values()]
+    (results,) = replace(source, nodes=tuple(measuring)).run([feed], wanted) if wanted else [[]]
+    found = dict(zip(wanted, results, strict=True))
+    constants = {**source.arrays, **{name: found[name] for name in computed}}
+    shapes = {name: array.shape for name, array in {**constants, **feed}.items()}
+    return shapes | {name: tuple(found[n].tolist()) for name, n in probes.items()}, constants
+
+
 def trace(source: Source, feed: Mapping[str, Array]) -> Trace:
     nodes = varying_nodes(source)
-    made = [n for node in nodes for n in node.output[: None if node.op_type == "Split" else 1]]
-    varying = {*feed, *(name for node in nodes for name in node.output)}
-    conditions = (node.input[0] for node in source.nodes if node.op_type == "If" and node.input)
-    read = {*source.outputs, *conditions, *(name for node in nodes for name in node.input)}
-    wanted = sorted({*made, *read} - {"", *feed, *source.arrays})
-    results = source.run([feed], wanted)[0] if wanted else []
-    values = {**source.arrays, **feed, **dict(zip(wanted, results, strict=True))}
-    constants = {name: value for name, value in values.items() if name not in varying}
-    if simpler := _with_branches_taken(source, constants):
-        return trace(simpler, feed)
+    shapes, constants = _run(source, feed, nodes)
     same: dict[str, str] = {}
     steps = []
     for node in nodes:
         inputs = tuple(same.get(name, name) for name in node.input)
         if node.op_type == "Identity":
             same[node.output[0]] = inputs[0]
-            continue
-        attributes = {attribute.name: _value(attribute) for attribute in node.attribute}
-        steps.append(Step(node.op_type, node.name, inputs, tuple(node.output), attributes))
+        else:
+            attributes = _attributes(node, source.opset)
+            steps.append(Step(node.op_type, node.name, inputs, tuple(node.output), attributes))
     outputs = {name: same.get(name, name) for name in source.outputs}
-    shapes = {name: getattr(value, "shape", ()) for name, value in values.items()}
     return Trace(source.opset, tuple(steps), outputs, shapes, constants, _origins(source))

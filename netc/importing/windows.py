@@ -15,6 +15,7 @@ from .tracing import Step
 
 Pads = list[tuple[int, int]]
 _LOWEST = -3e38
+_CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
 
 
 def _each(step: Step, key: str, count: int, default: int = 1) -> tuple[int, ...]:
@@ -22,7 +23,7 @@ def _each(step: Step, key: str, count: int, default: int = 1) -> tuple[int, ...]
 
 
 def _pads(builder: Builder, step: Step, kernel: Sequence[int]) -> Pads:
-    count, mode = len(kernel), step.get("auto_pad", "NOTSET")
+    count, mode = len(kernel), step.get("auto_pad")
     if not mode.startswith("SAME"):
         pads = _each(step, "pads", 2 * count, 0)
         return list(zip(pads[:count], pads[count:], strict=True))
@@ -31,11 +32,10 @@ def _pads(builder: Builder, step: Step, kernel: Sequence[int]) -> Pads:
     if any(f and k > 1 and s > 1 for f, k, s in zip(free, kernel, strides, strict=True)):
         raise Unsupported("`same` padding with a stride depends on a size, which is free")
     sizes = builder.trace.shapes[step.inputs[0]][2:]
-    geometry = zip(
-        sizes, kernel, _each(step, "strides", count), _each(step, "dilations", count), strict=True
-    )
+    geometry = zip(sizes, kernel, strides, _each(step, "dilations", count), strict=True)
     totals = [max(d * (k - 1) - (n - 1) % s, 0) for n, k, s, d in geometry]
-    return [(t // 2, t - t // 2)[:: 1 if mode == "SAME_UPPER" else -1] for t in totals]  # type: ignore[misc]
+    befores = [(total + (mode == "SAME_LOWER")) // 2 for total in totals]
+    return [(before, total - before) for before, total in zip(befores, totals, strict=True)]
 
 
 def _padded(builder: Builder, x: View, pads: Pads, **options: Any) -> View:
@@ -79,7 +79,7 @@ def _conv(builder: Builder, step: Step) -> View:
         stride=compact(stride),
         pad=pad,
         dilation=compact(dilation),
-        **_grouping(builder, x, len(weight), step.get("group", 1)),
+        **_grouping(builder, x, len(weight), step.get("group")),
         bias=bias is not None,
     )
     return builder.weighted(layer, step.inputs[1], weight=weight, bias=bias)
@@ -91,13 +91,11 @@ def _deconv(builder: Builder, step: Step) -> View:
     weight, bias = builder.constant(step, 1), builder.constant(step, 2)
     kernel, count = weight.shape[2:], weight.ndim - 2
     stride, dilation = (_each(step, key, count) for key in ("strides", "dilations"))
-    sizes, (filters, *results) = (
-        builder.trace.shapes[step.inputs[0]][2:],
-        builder.result_shape(step),
-    )
+    sizes = builder.trace.shapes[step.inputs[0]][2:]
+    filters, *results = builder.result_shape(step)
     geometry = zip(sizes, kernel, stride, dilation, results, strict=True)
     cuts = [(n - 1) * s + d * (k - 1) + 1 - result for n, k, s, d, result in geometry]
-    before, mode = list(_each(step, "pads", count, 0)[:count]), step.get("auto_pad", "NOTSET")
+    before, mode = list(_each(step, "pads", count, 0)[:count]), step.get("auto_pad")
     if mode.startswith("SAME") or step.get("output_shape"):
         totals = np.maximum(np.add(cuts, _each(step, "output_padding", count, 0)), 0).tolist()
         before = [(total + (mode != "SAME_UPPER")) // 2 for total in totals]
@@ -114,7 +112,7 @@ def _deconv(builder: Builder, step: Step) -> View:
         stride=compact(stride),
         **padding,
         dilation=compact(dilation),
-        **_grouping(builder, x, filters, step.get("group", 1)),
+        **_grouping(builder, x, filters, step.get("group")),
         bias=bias is not None,
     )
     y = builder.weighted(layer, step.inputs[1], weight=weight, bias=bias)
@@ -194,7 +192,7 @@ def _spread(values: Any, axes: Any, rest: Sequence[Any]) -> list[Any]:
 
 @converts("Pad")
 def _pad(builder: Builder, step: Step) -> View:
-    x, mode = builder.first(step), step.get("mode", "constant")
+    x, mode = builder.first(step), step.get("mode")
     pairs = map(tuple, np.reshape(builder.constant(step, 1, "pads"), (2, -1)).T.tolist())
     pads = _spread(pairs, builder.constant(step, 3), [(0, 0)] * (len(x.axes) + 1))
     if not any(map(any, pads)):
@@ -209,30 +207,27 @@ def _pad(builder: Builder, step: Step) -> View:
 
 @converts("Resize", "Upsample")
 def _resize(builder: Builder, step: Step) -> View:
-    x, mode = builder.first(step), step.get("mode", "nearest")
+    x, mode = builder.first(step), step.get("mode")
     before, after = (builder.trace.shapes[name] for name in (step.inputs[0], step.outputs[0]))
     if before == after and not any(isinstance(size, Free) for size in x.shape):
         return x
     old = step.op == "Upsample" or builder.trace.opset < 11
-    coordinates = "asymmetric" if old else step.get("coordinate_transformation_mode", "half_pixel")
-    rounding = "floor" if old else step.get("nearest_mode", "round_prefer_floor")
+    coordinates = "asymmetric" if old else step.get("coordinate_transformation_mode")
+    rounding = "floor" if old else step.get("nearest_mode")
     if mode == "nearest":
-        repeats = (coordinates, rounding) in (
-            ("asymmetric", "floor"),
-            ("tf_half_pixel_for_nn", "floor"),
-        )
-        known = repeats or (coordinates.endswith("half_pixel") and rounding.startswith("round"))
+        floors = coordinates in ("asymmetric", "tf_half_pixel_for_nn") and rounding == "floor"
+        known = floors or (coordinates in _CENTRED and rounding.startswith("round"))
     else:
-        known = mode == "linear" and coordinates in (
-            "half_pixel",
-            "pytorch_half_pixel",
-            "align_corners",
-        )
+        known = mode == "linear" and coordinates in (*_CENTRED, "align_corners")
     if not known or step.get("antialias"):
         raise Unsupported(f"resizing with mode {mode!r} and coordinates {coordinates!r}")
-    x, places = _along_spatial_axes(
-        builder, x, [a != b for a, b in zip(before, after, strict=True)]
-    )
+    scales = builder.constant(step, 1 if old else 2, "scales", ())
+    if len(scales) and coordinates != "align_corners":
+        exact = np.multiply(before, _spread(scales, step.get("axes"), [1] * len(before)))
+        if not np.allclose(exact, after, rtol=1e-6):  # ONNX samples by the scale, and netc by sizes
+            raise Unsupported("a scale that gives no whole number of places")
+    changed = [a != b for a, b in zip(before, after, strict=True)]
+    x, places = _along_spatial_axes(builder, x, changed)
     pairs = [(before[at + 1], after[at + 1]) for at in places]
     options: dict[str, Any] = {"scale": compact([new // size for size, new in pairs])}
     if any(new % size for size, new in pairs):
@@ -246,13 +241,13 @@ def _lrn(builder: Builder, step: Step) -> View:
     x = builder.one_tower(x) if towers == 1 else x
     if x.type.towers != towers:
         raise Unsupported(f"LRN in {towers} towers, with no layer before it that can be split so")
-    alpha = step.get("alpha", 1e-4) / (size if step.get("summed") else 1)
+    alpha = step.get("alpha") / (size if step.get("summed") else 1)
     return builder.add(
         "lrn",
         x,
         size=size,
         alpha=number(f"{alpha:.6g}"),
-        beta=number(step.get("beta", 0.75)),
-        k=number(step.get("bias", 1)),
+        beta=number(step.get("beta")),
+        k=number(step.get("bias")),
         over="sum" if step.get("summed") else "mean",
     )

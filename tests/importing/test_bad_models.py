@@ -34,15 +34,13 @@ def classifier(classes=3, **options):
 def test_every_unsupported_node_is_listed(tmp_path):
     g = Graph([1, 2, 4, 4])
     y = g.Sin(g.Relu(g.Sin("input", name="first")), name="second\x1b[2J")
-    y = g.MaxPool(g.Erf(y, name="erf"), kernel_shape=[2, 2], dilations=[2, 2], name="pool")
-    g.Add(y, g.RandomNormalLike(y, name="noise"))
+    g.MaxPool(g.Erf(y, name="erf"), kernel_shape=[2, 2], dilations=[2, 2], name="pool")
     found = refusal(g.save(tmp_path))
     assert found.code == "unsupported-op"
     assert found.label.splitlines() == [
         r"Sin: 'first', 'second\x1b[2J'",
         "Erf: 'erf'",
         "MaxPool (a pool with dilation): 'pool'",
-        "RandomNormalLike: 'noise'",
     ]
 
 
