@@ -1,10 +1,10 @@
 """The steps that one tower's network has, and the whole network does not. See kit/exchange.py."""
 
+import functools
+
 from netc.ir import Code, Op, Operand, TensorType, TorchWriter, call
 
 from ._towers import Table, Towered
-from .convolution import Conv, Deconv
-from .dense import Dense
 from .normalisation import Dropout
 
 
@@ -75,23 +75,13 @@ class OwnRow(Towered):
         return code.module(call("OwnLayer", layers))
 
 
-class OwnRowConv(OwnRow, Conv):
-    pass
+@functools.cache
+def _with_own_row(kind: type[Towered]) -> type[OwnRow]:
+    return type(f"OwnRow{kind.__name__}", (OwnRow, kind), {"__module__": __name__})
 
 
-class OwnRowDeconv(OwnRow, Deconv):
-    pass
-
-
-class OwnRowDense(OwnRow, Dense):
-    pass
-
-
-OWN_ROWS: dict[type[Op], type[OwnRow]] = {
-    Conv: OwnRowConv,
-    Deconv: OwnRowDeconv,
-    Dense: OwnRowDense,
-}
+def own_row(op: Towered) -> OwnRow:
+    return _with_own_row(type(op)).model_construct(**dict(op))
 
 
 class PartDropout(Dropout):

@@ -16,8 +16,7 @@ from netc.ir import (
 )
 from netc.ir.types import lengths_type
 
-LOWEST = -3.4028234663852886e38  # of float32: unlike -inf, it gives no NaN in a row that is empty
-TO_FLOAT = {"to": 1, "saturate": 1}  # 1 is ONNX's number for float32
+from ._onnx import LOWEST, TO_FLOAT, onnx_places, reduced, unsqueezed
 
 FILL_PADDING = '''
 def fill_padding(x: Tensor, lengths: Tensor, fill: float | None = 0, dim: int = 1) -> Tensor:
@@ -84,20 +83,6 @@ def torch_reduce(code: TorchWriter, how: str, x: str, lengths: Operand, dim: int
     return call(f"{how}_over", Code(x), lengths, dim=unless(1, dim))
 
 
-def unsqueezed(graph: OnnxWriter, tensor: str | Operand, *axes: int) -> str:
-    return graph.node("Unsqueeze", tensor, graph.ints(axes)) if axes else str(tensor)
-
-
-def reshaped(graph: OnnxWriter, tensor: str, *shape: int) -> str:
-    return graph.node("Reshape", tensor, graph.ints(shape), allowzero=0)
-
-
-def onnx_places(graph: OnnxWriter, tensor: str | Operand, axis: int) -> str:
-    """0, 1, 2 and so on, for each place along an axis."""
-    size = graph.counting("Gather", graph.shape_of(tensor), graph.ints(axis), axis=0)
-    return graph.counting("Range", graph.ints(0), size, graph.ints(1))
-
-
 def onnx_real(graph: OnnxWriter, tensor: str | Operand, lengths: Operand, axis: int) -> str:
     """[N, T]: true at each row's own places along an axis, which counts the batch."""
     return graph.node("Less", onnx_places(graph, tensor, axis), unsqueezed(graph, lengths, 1))
@@ -112,8 +97,7 @@ def onnx_fill(graph: OnnxWriter, x: Operand, lengths: Operand, axis: int, fill: 
 def onnx_reduce(graph: OnnxWriter, how: str, x: Operand, lengths: Operand, axis: int) -> str:
     """As `torch_reduce`, but it keeps the axis."""
     filled = onnx_fill(graph, x, lengths, axis, {"max": LOWEST, "min": -LOWEST}.get(how, 0.0))
-    name = "ReduceSum" if how == "mean" else f"Reduce{how.capitalize()}"
-    y = graph.node(name, filled, graph.ints([axis]), keepdims=1, noop_with_empty_axes=0)
+    y = reduced(graph, "sum" if how == "mean" else how, filled, axis, keep=True)
     if how == "sum":
         return y
     counts = unsqueezed(graph, graph.node("Cast", lengths, **TO_FLOAT), *range(1, x.type.rank + 1))

@@ -19,11 +19,10 @@ from netc.ir import (
     unless,
 )
 
-from ._ragged import TO_FLOAT, unsqueezed
+from ._onnx import TO_FLOAT, gemm, reshaped, transposed, unsqueezed, zeros
 from ._windows import compact
 
 Offsets = Sequence[tuple[int, int]]  # (down, right) from the current pixel
-GEMM = {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 1}
 
 MASKED_CONV = '''
 class MaskedConv(nn.Conv2d):
@@ -81,10 +80,8 @@ class Memory:
         return max(1, *(-down * self.image.fixed(2) - right for down, right in self.offsets))
 
     def _ring(self) -> str:
-        shape = self.graph.sizes([self._slots + 1], self.graph.rows(), [self.channels])
-        return self.graph.state(
-            self.name, self.graph.node("Expand", self.graph.floats(0.0), shape), 1
-        )
+        empty = zeros(self.graph, [self._slots + 1], self.graph.rows(), [self.channels])
+        return self.graph.state(self.name, empty, 1)
 
     def _looked_up(self, table: Sequence[object]) -> str:
         return self.graph.counting("Gather", self.graph.ints(table), self.graph.position, axis=0)
@@ -103,7 +100,7 @@ class Memory:
             for x in range(width)
         ]
         taps = graph.node("Gather", self._ring(), self._looked_up(table), axis=0)
-        return graph.node("Flatten", graph.node("Transpose", taps, perm=[1, 0, 2]), axis=1)
+        return graph.node("Flatten", transposed(graph, taps, 1, 0, 2), axis=1)
 
     def store(self, pixel: str) -> None:
         """`pixel` is [N, C]."""
@@ -166,7 +163,7 @@ class Masked:
             "Max", graph.node("Cast", allowed, **TO_FLOAT), graph.floats([1] * count + [0])
         )
         weight = graph.weight(f"{self.prefix}weight")
-        flat = graph.node("Reshape", weight, graph.ints([0, 0, -1]), allowzero=0)
+        flat = reshaped(graph, weight, 0, 0, -1)
         return graph.node(
             "Mul", graph.node("Gather", flat, graph.ints(range(count + 1)), axis=2), taps
         )
@@ -181,7 +178,7 @@ class Masked:
             mode="constant",
         )
         shape = [row + 1, 2 * column + 1]
-        weight = graph.node("Reshape", filled, graph.ints([0, 0, *shape]), allowzero=0)
+        weight = reshaped(graph, filled, 0, 0, *shape)
         pads = [amount * self.dilation for amount in (row, column, 0, column)]
         geometry = {"strides": [1, 1], "dilations": [self.dilation] * 2, "pads": pads}
         bias = graph.weight(f"{self.prefix}bias")
@@ -198,6 +195,6 @@ class Masked:
         if self.mask == "B" or self.colours > 1:
             parts, count = [*parts, pixel], count + 1
         taps = graph.node("Gather", self._kernel(graph), graph.ints(range(count)), axis=2)
-        matrix = graph.node("Flatten", graph.node("Transpose", taps, perm=[0, 2, 1]), axis=1)
+        matrix = graph.node("Flatten", transposed(graph, taps, 0, 2, 1), axis=1)
         seen = graph.node("Concat", *parts, axis=1) if parts[1:] else parts[0]
-        return graph.node("Gemm", seen, matrix, graph.weight(f"{self.prefix}bias"), **GEMM)
+        return gemm(graph, seen, matrix, graph.weight(f"{self.prefix}bias"))

@@ -20,6 +20,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._onnx import sliced
 from ._ragged import onnx_without_lowest, torch_without_lowest
 
 
@@ -290,6 +291,6 @@ class Maxout(Op, op="maxout"):
         return f"{x}.unflatten({dim}, (-1, {literal(self.pieces)})).amax({dim + 1})"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        rest = [graph.ints([n]) for n in (x.type.channels, x.type.channel_axis + 1, self.pieces)]
-        pieces = [graph.node("Slice", x, graph.ints([i]), *rest) for i in range(self.pieces)]
+        axis, stop = x.type.channel_axis + 1, x.type.channels
+        pieces = [sliced(graph, x, axis, start, stop, self.pieces) for start in range(self.pieces)]
         return graph.node("Max", *pieces)

@@ -24,6 +24,7 @@ from netc.ir import (
     unless,
 )
 
+from ._onnx import reduced
 from ._ragged import onnx_reduce, torch_reduce
 from ._windows import compact
 
@@ -288,6 +289,4 @@ class Reduce(Op, op="reduce"):
         axes, y = [axis + 1 for axis in self._axes(x.type)], x.text
         if lengths:
             y = onnx_reduce(graph, self.how, x, lengths, self._ragged_axis(x.type) + 1)
-        name = f"Reduce{self.how.capitalize()}"
-        options = {"keepdims": int(self.keep), "noop_with_empty_axes": 0}
-        return graph.node(name, y, graph.ints(axes), **options) if axes else y
+        return reduced(graph, self.how, y, *axes, keep=self.keep) if axes else y

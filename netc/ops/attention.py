@@ -25,7 +25,8 @@ from netc.ir import (
     unless,
 )
 
-from ._ragged import FILL_PADDING, LOWEST, OWN_PLACES, onnx_places, onnx_real, unsqueezed
+from ._onnx import LOWEST, onnx_places, reduced, reshaped, sliced, transposed, unsqueezed, zeros
+from ._ragged import FILL_PADDING, OWN_PLACES, onnx_real
 from .sequences import RAGGED, require_sequence
 
 _MEMORY = {"type": "tensor", "shape": ["S", 4], "ragged": True}
@@ -95,7 +96,7 @@ def _weights_type(query: TensorType, memory: TensorType) -> TensorType:
 
 
 def _linear(graph: OnnxWriter, x: str | Operand, weight: str, bias: str = "") -> str:
-    y = graph.node("MatMul", x, graph.node("Transpose", weight, perm=[1, 0]))
+    y = graph.node("MatMul", x, transposed(graph, weight, 1, 0))
     return graph.node("Add", y, bias) if bias else y
 
 
@@ -196,7 +197,7 @@ class Attention(Op, op="attention"):
             keys = _linear(graph, memory, graph.weight("weight"))
         elif self.score == "scaled":
             keys = graph.node("Mul", keys, graph.floats(memory.type.channels**-0.5))
-        return graph.node("MatMul", query, graph.node("Transpose", keys, perm=[0, 2, 1]))
+        return graph.node("MatMul", query, transposed(graph, keys, 0, 2, 1))
 
     def onnx(
         self, graph: OnnxWriter, query: Operand, memory: Operand, lengths: Operand | None = None
@@ -286,14 +287,12 @@ class MultiHead(Op, op="multihead"):
     def _projected(self, graph: OnnxWriter, x: Operand, part: int) -> str:
         """The queries (0), the keys (1) or the values (2), as [N, T, heads, width / heads]."""
         width = int(x.type.channels)
-        bounds = [graph.ints([number]) for number in (part * width, (part + 1) * width, 0, 1)]
         weights = [graph.weight(f"in_proj_{name}") for name in ("weight", "bias")]
-        weights = [graph.node("Slice", weight, *bounds) for weight in weights]
+        weights = [sliced(graph, weight, 0, part * width, (part + 1) * width) for weight in weights]
         if part == 0:
             scale = graph.floats((width // self.heads) ** -0.5)
             weights = [graph.node("Mul", weight, scale) for weight in weights]
-        shape = graph.ints([0, 0, self.heads, width // self.heads])
-        return graph.node("Reshape", _linear(graph, x, *weights), shape, allowzero=0)
+        return reshaped(graph, _linear(graph, x, *weights), 0, 0, self.heads, width // self.heads)
 
     def _parts(self, graph: OnnxWriter, x: Operand, memory: Operand) -> list[str]:
         """By head: queries [N, H, T, D], keys [N, H, D, S] and values [N, H, S, D]."""
@@ -306,11 +305,10 @@ class MultiHead(Op, op="multihead"):
     def _attend(self, graph: OnnxWriter, q: str, k: str, v: str, mask: str) -> tuple[str, str]:
         scores = graph.node("MatMul", q, k)
         weights = graph.node("Softmax", graph.node("Add", scores, mask) if mask else scores, axis=3)
-        y = graph.node("Transpose", graph.node("MatMul", weights, v), perm=[0, 2, 1, 3])
-        y = graph.node("Reshape", y, graph.ints([0, 0, -1]), allowzero=0)
+        y = transposed(graph, graph.node("MatMul", weights, v), 0, 2, 1, 3)
+        y = reshaped(graph, y, 0, 0, -1)
         y = _linear(graph, y, graph.weight("out_proj.weight"), graph.weight("out_proj.bias"))
-        options = {"keepdims": 0, "noop_with_empty_axes": 0}
-        return y, graph.node("ReduceMean", weights, graph.ints([1]), **options)
+        return y, reduced(graph, "mean", weights, 1)
 
     def onnx(
         self, graph: OnnxWriter, x: Operand, *memory: Operand, lengths: Operand | None = None
@@ -328,10 +326,8 @@ class MultiHead(Op, op="multihead"):
         q, *new = self._parts(graph, x, x)
         size, caches = x.type.channels // self.heads, []
         for name, part, axis in zip(("keys", "values"), new, (3, 2), strict=True):
-            shape = graph.sizes(
-                graph.rows(), [self.heads, *([size, 0] if axis == 3 else [0, size])]
-            )
-            earlier = graph.state(name, graph.node("Expand", graph.floats(0.0), shape))
+            empty = [self.heads, size, 0] if axis == 3 else [self.heads, 0, size]
+            earlier = graph.state(name, zeros(graph, graph.rows(), empty))
             caches.append(graph.node("Concat", earlier, part, axis=axis))
             graph.keep(name, caches[-1])
         return self._attend(graph, q, caches[0], caches[1], "")

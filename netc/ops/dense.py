@@ -22,6 +22,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._onnx import gemm, transposed
 from ._towers import Towered
 
 GROUPED_LINEAR = '''
@@ -114,14 +115,13 @@ class Dense(Towered, op="dense"):
 
     def onnx_part(self, graph: OnnxWriter, x: Operand, weight: str, bias: str, groups: int) -> str:
         if x.type.rank == 1 and groups == 1:
-            flip = int(not self.transpose)
-            return graph.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transA=0, transB=flip)
+            return gemm(graph, x, weight, bias, flip=not self.transpose)
         if groups == 1:
-            matrix = weight if self.transpose else graph.node("Transpose", weight, perm=[1, 0])
+            matrix = weight if self.transpose else transposed(graph, weight, 1, 0)
             y = graph.node("MatMul", x, matrix)
         else:
             inputs = graph.nodes(groups, "Split", x, axis=-1, num_outputs=groups)
-            matrix = graph.node("Transpose", weight, perm=[1, 0])
+            matrix = transposed(graph, weight, 1, 0)
             matrices = graph.nodes(groups, "Split", matrix, axis=1, num_outputs=groups)
             products = [graph.node("MatMul", *pair) for pair in zip(inputs, matrices, strict=True)]
             y = graph.node("Concat", *products, axis=-1)

@@ -1,5 +1,6 @@
 """Ops that make an input into numbers to compute with. They are part of the exported graph."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
@@ -19,7 +20,7 @@ from netc.ir import (
     unless,
 )
 
-from ._ragged import TO_FLOAT
+from ._onnx import TO_FLOAT, unsqueezed, zeros
 from ._windows import onnx_move
 
 SCALE_PIXELS = '''
@@ -62,6 +63,26 @@ class Standardise(nn.Module):
 
     def undo(self, x: Tensor) -> Tensor:
         return x * self.std + self.mean
+'''
+
+FEATURES = '''
+class Features(Standardise):
+    """Standardises a vector in which NaN is a missing number, and adds what else it tells.
+
+    That is a sine and a cosine for each period, and a flag for each number that is missing. A flag
+    that training never saw set would meet untrained weights, so `gaps` turns it off.
+    """
+
+    def __init__(self, size: int, periods: tuple[float, ...] = ()) -> None:
+        super().__init__(size)
+        self.register_buffer("gaps", torch.zeros(size))
+        self.periods = periods
+
+    def forward(self, x: Tensor) -> Tensor:
+        angles = [x.fmod(period) * (2 * torch.pi / period) for period in self.periods]
+        waves = [wave for angle in angles for wave in (angle.sin(), angle.cos())]
+        known = [part.masked_fill(x.isnan(), 0) for part in (super().forward(x), *waves)]
+        return torch.cat([*known, x.isnan() * self.gaps], 1)
 '''
 
 COUNTS = '''
@@ -158,6 +179,37 @@ class Standardise(Encoding, op="standardise", hidden=True):
         return graph.node("Div", graph.node("Sub", x, mean), std)
 
 
+class Features(Standardise, op="features", hidden=True):
+    """For a date, and for numbers that may be missing."""
+
+    mixes = "channels"
+
+    periods: tuple[float, ...] = ()
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x.computed(shape=(x.channels * (2 + 2 * len(self.periods)),))
+
+    def weights(self, *inputs: TensorType) -> Mapping[str, Weight]:
+        gaps = Weight(self._shape(inputs[0]), ZEROS, learned=False)
+        return {**super().weights(*inputs), "gaps": gaps}
+
+    def torch(self, code: TorchWriter, x: Operand) -> str:
+        code.require(STANDARDISE)
+        code.require(FEATURES)
+        module = call("Features", x.type.channels, periods=unless((), self.periods))
+        return f"{code.module(module)}({x})"
+
+    def onnx(self, graph: OnnxWriter, x: Operand) -> str:
+        parts, absent, zero = [super().onnx(graph, x)], graph.node("IsNaN", x), graph.floats(0.0)
+        for period in self.periods:  # the remainder is exact, and the sine of a large angle is not
+            rest = graph.node("Mod", x, graph.floats(period), fmod=1)
+            angle = graph.node("Mul", rest, graph.floats(2 * math.pi / period))
+            parts += [graph.node("Sin", angle), graph.node("Cos", angle)]
+        known = [graph.node("Where", absent, zero, part) for part in parts]
+        flags = graph.node("Where", absent, graph.weight("gaps"), zero)
+        return graph.node("Concat", *known, flags, axis=1)
+
+
 class OneHot(Encoding, op="one_hot"):
     """For a class, or for each token of a text, 1 at its id and 0 elsewhere."""
 
@@ -174,7 +226,7 @@ class OneHot(Encoding, op="one_hot"):
         return f"F.one_hot({x}, {x.type.classes}).float(){'.movedim(-1, 1)' * (x.type.rank > 1)}"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        ids = graph.node("Unsqueeze", x, graph.ints([-1]))
+        ids = unsqueezed(graph, x, -1)
         hot = graph.node("Equal", ids, graph.ints(range(x.type.classes or 0)))
         y = graph.node("Cast", hot, **TO_FLOAT)
         return y if x.type.is_text else onnx_move(graph, y, x.type.rank + 2, x.type.rank + 1, 1)
@@ -205,8 +257,6 @@ class Counts(Encoding, op="counts"):
         return call("counts", x, x.type.classes)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        zeros = graph.node(
-            "Expand", graph.floats(0.0), graph.sizes((x.text, 0), [x.type.classes or 0])
-        )
+        none = zeros(graph, (x.text, 0), [x.type.classes or 0])
         real = graph.node("Cast", graph.node("Greater", x, graph.ints(0)), **TO_FLOAT)
-        return graph.node("ScatterElements", zeros, x, real, axis=1, reduction="add")
+        return graph.node("ScatterElements", none, x, real, axis=1, reduction="add")

@@ -56,6 +56,12 @@ def pixel_losses(logits: Tensor, image: Tensor, levels: int) -> Tensor:
     return F.cross_entropy(scores.reshape(-1, levels), ids.flatten(), reduction="none").view_as(ids)
 '''
 
+F1_SCORE = """
+def f1_score(guessed: Tensor, target: Tensor) -> Tensor:
+    both = guessed.sum(1) + target.sum(1)
+    return (2 * (guessed * target).sum(1) / both).masked_fill(both == 0, 1)
+"""
+
 DICE = """
 def dice(probabilities: Tensor, target: Tensor) -> Tensor:
     overlap = (probabilities * target).flatten(2).sum(2)
@@ -306,6 +312,27 @@ class Dice(ClassMeasure, op="dice"):
         elif target.type.classes:
             answers = f"F.one_hot({target}, {target.type.classes}).movedim(-1, 1)"
         return call("dice", Code(x if x.type.probabilities else scaled), Code(answers))
+
+
+class F1(Measure, op="f1"):
+    """Each example's F1 score: the labels whose probability is over a half, against `labels`.
+
+    It is 1 if neither has any.
+    """
+
+    differentiable = False
+
+    def check(self, x: TensorType, target: TensorType) -> None:
+        if not target.probabilities or target.rank != 1:
+            raise Invalid("bad-type", "`f1` is measured against a `labels` input")
+        super().check(x, target)
+
+    def places(self, x: TensorType, target: TensorType) -> TensorType:
+        return TensorType((), ())
+
+    def at_each_place(self, code: TorchWriter, x: Operand, target: Operand, *more: Operand) -> str:
+        code.require(F1_SCORE)
+        return call("f1_score", Code(f"{x} > {0.5 if x.type.probabilities else 0}"), target)
 
 
 class Accuracy(ClassMeasure, op="accuracy"):

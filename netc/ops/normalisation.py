@@ -24,6 +24,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._onnx import reshaped
 from ._ragged import OWN_PLACES
 from ._windows import onnx_channels_first, onnx_move, spatial_axes, torch_channels_first
 
@@ -62,14 +63,11 @@ class Norm(Op):
     def onnx_groups(self, graph: OnnxWriter, y: str, shape: list[int], trailing: int) -> str:
         """Normalise the last axis of `y` reshaped to `shape`, then scale and shift each channel."""
         unit = graph.floats([1.0] * shape[1]), graph.floats([0.0] * shape[1])
-        grouped = graph.node("Reshape", y, graph.ints(shape), allowzero=0)
+        grouped = reshaped(graph, y, *shape)
         normal = graph.node("InstanceNormalization", grouped, *unit, epsilon=float(self.eps))
         y = graph.node("Reshape", normal, graph.shape_of(y), allowzero=0)
-        column = graph.ints([-1, *[1] * trailing])
-        weight, bias = (
-            graph.node("Reshape", graph.weight(name), column, allowzero=0)
-            for name in ("weight", "bias")
-        )
+        column = [-1, *[1] * trailing]
+        weight, bias = (reshaped(graph, graph.weight(name), *column) for name in ("weight", "bias"))
         return graph.node("Add", graph.node("Mul", y, weight), bias)
 
 

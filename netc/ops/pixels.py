@@ -19,8 +19,8 @@ from netc.ir import (
     call,
 )
 
-from ._ragged import unsqueezed
-from ._raster import GEMM, Masked, Memory, require_image
+from ._onnx import gemm, reshaped, transposed, unsqueezed, zeros
+from ._raster import Masked, Memory, require_image
 
 Width = Annotated[int, Field(ge=1, le=99)]
 
@@ -154,7 +154,7 @@ def _moved(graph: OnnxWriter, x: str, rank: int, axis: int, before: int, after: 
 
 def _sweep(graph: OnnxWriter, gates: str, steps: int, state: str, near: Sequence[int]) -> str:
     """From [N, steps, L, 4C] to [N, steps, L, C], written out, since the sizes are fixed."""
-    matrix = graph.node("Transpose", graph.weight(f"{state}.weight"), perm=[1, 0])
+    matrix = transposed(graph, graph.weight(f"{state}.weight"), 1, 0)
     h, c, outputs = "", "", []
     for step in graph.nodes(steps, "Split", gates, axis=1, num_outputs=steps):
         if h:
@@ -180,7 +180,7 @@ class PixelLstm(RasterLayer):
 
     def onnx_gates(self, graph: OnnxWriter, x: Operand) -> str:
         gates = self.convolution(x.type).onnx(graph, x.text)
-        return graph.node("Transpose", gates, perm=[0, 2, 3, 1])
+        return transposed(graph, gates, 0, 2, 3, 1)
 
 
 class RowLstm(PixelLstm, op="row_lstm"):
@@ -207,13 +207,13 @@ class RowLstm(PixelLstm, op="row_lstm"):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         y = _sweep(graph, self.onnx_gates(graph, x), x.type.fixed(1), "state", self._near())
-        return graph.node("Transpose", y, perm=[0, 3, 1, 2])
+        return transposed(graph, y, 0, 3, 1, 2)
 
     def step(self, graph: StepWriter, x: Operand) -> str:
         outputs = Memory(graph, "h", x.type, self.size, [(-1, right) for right in self._near()])
         cells = Memory(graph, "c", x.type, self.size, [(-1, 0)])
         gates = self.convolution(x.type).step(graph, x.text)
-        gates = graph.node("Gemm", outputs.recall(), graph.weight("state.weight"), gates, **GEMM)
+        gates = gemm(graph, outputs.recall(), graph.weight("state.weight"), gates)
         h, c = _cell(graph, gates, cells.recall())
         outputs.store(h)
         cells.store(c)
@@ -244,16 +244,14 @@ class DiagonalLstm(PixelLstm, op="diagonal_lstm"):
 
         def relaid(y: str, before: int, after: int) -> str:
             """Rows of `before` places, laid end to end and cut into rows of `after`."""
-            flat = graph.node("Reshape", y, graph.ints([0, height * before, -1]), allowzero=0)
+            flat = reshaped(graph, y, 0, height * before, -1)
             flat = _moved(graph, flat, 3, 1, 0, height * (after - before))
-            return graph.node("Reshape", flat, graph.ints([0, height, after, -1]), allowzero=0)
-
-        def transposed(y: str) -> str:
-            return graph.node("Transpose", y, perm=[0, 2, 1, 3])
+            return reshaped(graph, flat, 0, height, after, -1)
 
         def from_corner(gates: str, state: str) -> str:
             skewed = relaid(_moved(graph, gates, 4, 2, 0, height), steps + 1, steps)
-            y = transposed(_sweep(graph, transposed(skewed), steps, state, (-1, 0)))
+            y = _sweep(graph, transposed(graph, skewed, 0, 2, 1, 3), steps, state, (-1, 0))
+            y = transposed(graph, y, 0, 2, 1, 3)
             return _moved(graph, relaid(y, steps, steps + 1), 4, 2, 0, -height)
 
         def mirrored(y: str) -> str:
@@ -262,4 +260,47 @@ class DiagonalLstm(PixelLstm, op="diagonal_lstm"):
         left, right = graph.nodes(2, "Split", self.onnx_gates(graph, x), axis=3, num_outputs=2)
         row_above = _moved(graph, mirrored(from_corner(mirrored(right), "right")), 4, 1, 1, -1)
         y = graph.node("Add", from_corner(left, "left"), row_above)
-        return graph.node("Transpose", y, perm=[0, 3, 1, 2])
+        return transposed(graph, y, 0, 3, 1, 2)
+
+    def _step_from_left(self, graph: StepWriter, image: TensorType, gates: str) -> str:
+        outputs = Memory(graph, "h", image, self.size, [(-1, 0), (0, -1)])
+        cells = Memory(graph, "c", image, self.size, [(0, -1)])
+        gates = gemm(graph, outputs.recall(), graph.weight("left.weight"), gates)
+        h, c = _cell(graph, gates, cells.recall())
+        outputs.store(h)
+        cells.store(c)
+        return h
+
+    def _step_from_right(self, graph: StepWriter, width: int, gates: str) -> str:
+        """The output at the pixel above. A row is swept backwards when the next one starts."""
+        recent = graph.state("gates", zeros(graph, [width], graph.rows(), [4 * self.size]), 1)
+        above = graph.state("above", zeros(graph, [width], graph.rows(), [self.size]), 1)
+
+        def swept() -> str:
+            h, c, outputs = zeros(graph, graph.rows(), [self.size]), "", []
+            for x in reversed(range(width)):
+                own, over = (
+                    graph.node("Gather", y, graph.ints(x), axis=0) for y in (recent, above)
+                )
+                near = graph.node("Concat", over, h, axis=1)
+                h, c = _cell(graph, gemm(graph, near, graph.weight("right.weight"), own), c)
+                outputs.append(unsqueezed(graph, h, 0))
+            return graph.node("Concat", *reversed(outputs), axis=0)
+
+        column = graph.counting("Mod", graph.position, graph.ints(width), fmod=0)
+        starts = graph.counting("Equal", column, graph.ints(0))
+        row = graph.choice(starts, swept, lambda: graph.node("Identity", above))
+        graph.keep("above", row)
+        slot, update = (
+            graph.counting("Unsqueeze", column, graph.ints([0, 1])),
+            unsqueezed(graph, gates, 0),
+        )
+        graph.keep("gates", graph.node("ScatterND", recent, slot, update, reduction="none"))
+        return graph.node("Gather", row, column, axis=0)
+
+    def step(self, graph: StepWriter, x: Operand) -> str:
+        gates = self.convolution(x.type).step(graph, x.text)
+        left, right = graph.nodes(2, "Split", gates, axis=1, num_outputs=2)
+        left = self._step_from_left(graph, x.type, left)
+        right = self._step_from_right(graph, int(x.type.fixed(2)), right)
+        return unsqueezed(graph, graph.node("Add", left, right), 2, 3)

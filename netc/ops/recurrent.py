@@ -25,7 +25,7 @@ from netc.ir import (
     unless,
 )
 
-from ._ragged import unsqueezed
+from ._onnx import TO_INT32, reshaped, sliced, transposed, unsqueezed, zeros
 from .sequences import RAGGED, require_sequence
 
 RECUR = '''
@@ -224,10 +224,9 @@ class Recurrent(Op):
 
     def _onnx_start(self, graph: OnnxWriter, layer: int, state: Operand) -> str:
         first = layer * self._width if state.type.size > self._width else 0
-        bounds = (graph.ints([number]) for number in (first, first + self._width, 1, 1))
-        own = graph.node("Slice", state, *bounds)
-        split = graph.node("Reshape", own, graph.ints([0, -1, self.size]), allowzero=0)
-        return graph.node("Transpose", split, perm=[1, 0, 2])
+        own = sliced(graph, state, 1, first, first + self._width)
+        split = reshaped(graph, own, 0, -1, self.size)
+        return transposed(graph, split, 1, 0, 2)
 
     def _linked(self, graph: OnnxWriter, x: str, width: int, y: str) -> str:
         return graph.node("Add", x, y) if self.residual and width == self._width else y
@@ -235,32 +234,32 @@ class Recurrent(Op):
     def onnx(
         self, graph: OnnxWriter, x: Operand, *start: Operand, lengths: Operand | None = None
     ) -> tuple[str, ...]:
-        counts = graph.counting("Cast", lengths, to=6, saturate=1) if lengths else ""  # int32
-        y, ends = graph.node("Transpose", x, perm=[1, 0, 2]), []
+        counts = graph.counting("Cast", lengths, **TO_INT32) if lengths else ""
+        y, ends = transposed(graph, x, 1, 0, 2), []
         for layer, width in enumerate(self._inputs(x.type)):
             own = [self._onnx_start(graph, layer, state) for state in start]
             z, *end = self._onnx_layer(graph, layer, y, counts, own)
-            z = graph.node("Transpose", z, perm=[0, 2, 1, 3])
-            z = graph.node("Reshape", z, graph.ints([0, 0, -1]), allowzero=0)
+            z = transposed(graph, z, 0, 2, 1, 3)
+            z = reshaped(graph, z, 0, 0, -1)
             y = self._linked(graph, y, width, z)
             ends.append(end)
         joined = (graph.node("Concat", *states, axis=0) for states in zip(*ends, strict=True))
-        by_row = (graph.node("Transpose", states, perm=[1, 0, 2]) for states in joined)
+        by_row = (transposed(graph, states, 1, 0, 2) for states in joined)
         flat = [graph.node("Flatten", states, axis=1) for states in by_row]
-        return graph.node("Transpose", y, perm=[1, 0, 2]), *flat
+        return transposed(graph, y, 1, 0, 2), *flat
 
     def step(self, graph: StepWriter, x: Operand, *start: Operand) -> str:
-        y = graph.node("Reshape", x, graph.ints([1, -1, x.type.channels]), allowzero=0)
-        zeros = graph.node("Expand", graph.floats(0.0), graph.sizes([1], graph.rows(), [self.size]))
+        y = reshaped(graph, x, 1, -1, x.type.channels)
+        blank = zeros(graph, [1], graph.rows(), [self.size])
         for layer, width in enumerate(self._inputs(x.type)):
             names = [f"{state}{layer}" for state in self.states]
-            initial = [*(self._onnx_start(graph, layer, state) for state in start), zeros, zeros]
+            initial = [*(self._onnx_start(graph, layer, state) for state in start), blank, blank]
             own = [graph.state(name, first, 1) for name, first in zip(names, initial, strict=False)]
             _, *end = self._onnx_layer(graph, layer, y, "", own)
             for name, state in zip(names, end, strict=True):
                 graph.keep(name, state)
             y = self._linked(graph, y, width, end[0])
-        return graph.node("Reshape", y, graph.ints([-1, 1, self._width]), allowzero=0)
+        return reshaped(graph, y, -1, 1, self._width)
 
 
 class Rnn(Recurrent, op="rnn"):

@@ -21,6 +21,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
+from ._onnx import sliced
 from ._windows import (
     Sizes,
     onnx_channels_first,
@@ -256,5 +257,4 @@ class Crops(Op, op="crops"):
         stacked = graph.node("Concat", *cut, axis=1)
         if not self.mirror:
             return stacked
-        backwards = [graph.ints([number]) for number in (-1, -width - 1, 3, -1)]
-        return graph.node("Concat", stacked, graph.node("Slice", stacked, *backwards), axis=1)
+        return graph.node("Concat", stacked, sliced(graph, stacked, 3, -1, -width - 1, -1), axis=1)

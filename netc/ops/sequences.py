@@ -21,7 +21,7 @@ from netc.ir import (
     show,
 )
 
-from ._ragged import TO_FLOAT, onnx_places, unsqueezed
+from ._onnx import TO_FLOAT, TO_THE_END, onnx_places, sliced, unsqueezed
 
 START_TOKEN = 2  # <sos>
 TEXT = {"type": "text", "vocab": 9}
@@ -89,7 +89,7 @@ class Shift(Op, op="shift"):
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         first = graph.node("Expand", graph.ints(START_TOKEN), graph.sizes((x.text, 0), [1]))
         padded = graph.node("Concat", first, x, axis=1)  # CUDA's Pad takes no integers
-        return graph.node("Slice", padded, *(graph.ints([number]) for number in (0, -1, 1, 1)))
+        return sliced(graph, padded, 1, 0, -1)
 
 
 class Reverse(Op, op="reverse"):
@@ -120,7 +120,7 @@ class Reverse(Op, op="reverse"):
 
     def onnx(self, graph: OnnxWriter, x: Operand, lengths: Operand | None = None) -> str:
         if lengths is None:
-            return graph.node("Slice", x, *(graph.ints([n]) for n in (-1, -(2**62), 1, -1)))
+            return sliced(graph, x, 1, -1, -TO_THE_END, -1)
         counts = graph.counting("Max", lengths, graph.ints(1))
         return graph.node("ReverseSequence", x, counts, batch_axis=0, time_axis=1)
 

@@ -27,6 +27,7 @@ from netc.ir import (
     show,
 )
 
+from ._onnx import TO_THE_END, reshaped, sliced
 from ._ragged import OWN_PLACES
 from ._windows import onnx_move
 
@@ -92,7 +93,7 @@ class Reshape(Op, op="reshape"):
         return call(f"{x}.reshape", -1, *self.infer(x.type).shape)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return graph.node("Reshape", x, graph.ints([-1, *self.infer(x.type).shape]), allowzero=0)
+        return reshaped(graph, x, -1, *self.infer(x.type).shape)
 
 
 class Transpose(Op, op="transpose"):
@@ -163,9 +164,8 @@ class Slice(Op, op="slice"):
         return f"{x}[{':, ' * (x.type.axis(self.axis) + 1)}{start}:{stop}{step}]"
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        stop = 2**62 if self.stop is None else self.stop
-        numbers = (self.start, stop, x.type.axis(self.axis) + 1, self.step)
-        return graph.node("Slice", x, *(graph.ints([number]) for number in numbers))
+        stop = TO_THE_END if self.stop is None else self.stop
+        return sliced(graph, x, x.type.axis(self.axis) + 1, self.start, stop, self.step)
 
 
 class Split(Op, op="split"):

@@ -23,7 +23,7 @@ from netc.ir import (
 )
 
 from ._numbers import Real
-from ._ragged import TO_FLOAT
+from ._onnx import TO_FLOAT, gemm, reduced
 from .activations import Identity, Pointwise
 
 CORRUPT = '''
@@ -175,18 +175,12 @@ class Rbm(Op, op="rbm"):
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> tuple[str, ...]:
         def across(values: str, bias: str, up: bool) -> str:
-            weights = graph.weight("weight"), graph.weight(bias)
-            options = {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": int(up)}
-            return graph.node("Gemm", values, *weights, **options)
+            return gemm(graph, values, graph.weight("weight"), graph.weight(bias), flip=up)
 
         def goodness(visible: str) -> str:  # the free energy, negated
             terms = graph.node("Softplus", across(visible, "bias", True))
-            total = graph.node(
-                "ReduceSum", terms, graph.ints([1]), keepdims=0, noop_with_empty_axes=0
-            )
-            return graph.node(
-                "Add", graph.node("MatMul", visible, graph.weight("visible_bias")), total
-            )
+            biased = graph.node("MatMul", visible, graph.weight("visible_bias"))
+            return graph.node("Add", biased, reduced(graph, "sum", terms, 1))
 
         hidden, visible = graph.node("Sigmoid", across(x.text, "bias", True)), x.text
         for _ in range(self.k):

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from netc.ir import CHANNELS, DEFAULT, Call, Graph, Node, Op, TensorType, Value
 from netc.ir.graph import join
-from netc.ops._exchange import OWN_ROWS, Gather, OwnPart, PartDropout, ReadTowers, Shared
+from netc.ops._exchange import Gather, OwnPart, PartDropout, ReadTowers, Shared, own_row
 from netc.ops._ragged import FillPadding
 from netc.ops._towers import Table, Towered
 from netc.ops.activations import Identity, Maxout, Pointwise
@@ -110,8 +110,7 @@ class Splitter:
 
     def _plan_weighted(self, op: Towered, x: TensorType) -> tuple[Op, list[Form]] | None:
         if not isinstance(op.reads, str):
-            own_row = OWN_ROWS[type(op)].model_construct(**dict(op))
-            return (own_row, [op.reads]) if self.is_split(x) else None
+            return (own_row(op), [op.reads]) if self.is_split(x) else None
         changes = {str(op.main): op.width() // self.count, "towers": 1, "reads": "all"}
         if op.reads == "own":
             return op.model_copy(update=changes), ["part"]

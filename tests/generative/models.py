@@ -57,6 +57,8 @@ MODELS = {
     "row": pixel_model({"row_lstm": 4}, {"row_lstm": {"size": 2, "kernel": 5}}, levels=4),
     "one column": pixel_model({"row_lstm": {"size": 2, "kernel": 5}}, size=(5, 1), levels=4),
     "diagonal": pixel_model({"diagonal_lstm": 4}, levels=4),
+    "diagonal colour": pixel_model({"diagonal_lstm": 3}, {"diagonal_lstm": 6}, colours=3),
+    "diagonal column": pixel_model({"diagonal_lstm": 2}, size=(5, 1), levels=4),
     "class": pixel_model(*EVERYWHERE, *CONVOLUTIONS[:1], levels=4, label=LABEL),
     "class by place": pixel_model(*BY_PLACE, levels=4, label=LABEL),
 }

@@ -55,8 +55,8 @@ def test_each_decoder_draws_the_loops_pixels_and_gives_their_log_likelihood(name
 @pytest.mark.parametrize(
     ("name", "incremental", "reruns"),
     [
-        *((name, True, False) for name in ("binary", "colour", "row", "class")),
-        *((name, True, True) for name in ("diagonal", "class by place")),
+        *((name, True, False) for name in ("binary", "colour", "row", "diagonal", "class")),
+        ("class by place", True, True),
         ("binary", False, True),
     ],
 )

@@ -1,11 +1,9 @@
 """How one step of a decoder picks from its scores: the best, a sample, or a beam's survivors."""
 
-from netc.ops._ragged import LOWEST, TO_FLOAT
+from netc.ops._onnx import LOWEST, TO_FLOAT, reduced, reshaped
 
-from .writer import INT64, Writer
+from .writer import Writer
 
-TO_INT = {"to": INT64, "saturate": 1}
-_ALONG_ROWS = {"keepdims": 1, "noop_with_empty_axes": 0}
 _COLDEST = 1e-6  # a temperature of 0 picks the best
 
 
@@ -22,7 +20,7 @@ def only_likeliest(graph: Writer, logits: str, count: str, choices: int) -> str:
     """Rules out all but each row's `count` best. A count of 0 rules out nothing."""
     kept = graph.counting("Clip", count, graph.ints(1), graph.ints(choices))
     likeliest, _ = top(graph, logits, graph.counting("Unsqueeze", kept, graph.ints([0])), False)
-    least = graph.node("ReduceMin", likeliest, graph.ints([1]), **_ALONG_ROWS)
+    least = reduced(graph, "min", likeliest, 1, keep=True)
     unlimited = graph.counting("Less", count, graph.ints(1))
     least = graph.node("Where", unlimited, graph.floats(LOWEST), least)
     return graph.node("Where", graph.node("Less", logits, least), graph.floats(LOWEST), logits)
@@ -35,7 +33,7 @@ def below_one(graph: Writer, noise: str) -> str:
 
 def sampled(graph: Writer, logits: str, noise: str, temperature: str) -> str:
     """The first choice at which the cumulative probability passes `noise`, [rows, 1] in 0..1."""
-    largest = graph.node("ReduceMax", logits, graph.ints([1]), **_ALONG_ROWS)
+    largest = reduced(graph, "max", logits, 1, keep=True)
     warmth = graph.node("Max", temperature, graph.floats(_COLDEST))
     odds = graph.node("Exp", graph.node("Div", graph.node("Sub", logits, largest), warmth))
     # Exp may give a tiny number in place of 0, and noise of exactly 0 would then pick it.
@@ -59,6 +57,6 @@ def survivors(
         base = graph.node("Add", graph.node("Cast", lengths, **TO_FLOAT), graph.floats(5.0))
         base = graph.node("Div", base, graph.floats(6.0))
         ranks = graph.node("Div", totals, graph.node("Pow", base, graph.floats(length_penalty)))
-    ranks = graph.node("Reshape", ranks, graph.ints([-1, beam * beam]), allowzero=0)
+    ranks = reshaped(graph, ranks, -1, beam * beam)
     _, places = top(graph, ranks, graph.ints([beam]))
-    return graph.node("Reshape", graph.node("Add", places, offsets), graph.ints([-1]), allowzero=0)
+    return reshaped(graph, graph.node("Add", places, offsets), -1)

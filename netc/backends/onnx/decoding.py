@@ -2,7 +2,7 @@
 
 from netc.ir import Graph, Value
 from netc.ir.network import Decoding
-from netc.ops._ragged import onnx_places
+from netc.ops._onnx import onnx_places
 from netc.passes import dependents
 from netc_runtime.contract import Generation
 

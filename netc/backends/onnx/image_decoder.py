@@ -6,15 +6,21 @@ both give the same image.
 """
 
 from netc.ir import Op
-from netc.ops._ragged import TO_FLOAT, reshaped, unsqueezed
+from netc.ops._onnx import (
+    TO_BYTE,
+    TO_FLOAT,
+    TO_INT,
+    reduced,
+    reshaped,
+    transposed,
+    unsqueezed,
+    zeros,
+)
 from netc.ops.encoding import onnx_grey, onnx_level
 
 from . import choosing
-from .choosing import TO_INT
 from .decoding import Decoder
 from .writer import FLOAT
-
-_TO_BYTES = {"to": 2, "saturate": 1}
 
 
 class ImageDecoder(Decoder):
@@ -34,9 +40,7 @@ class ImageDecoder(Decoder):
         tensors = self.tensors | {self.target: onnx_grey(graph, levels, self._levels)}
         graph.write(self.repeated, tensors, method)
         count = scores.type.channels // self.target.type.channels
-        logits = reshaped(
-            self.graph, graph.node("Transpose", tensors[scores], perm=[0, 2, 3, 1]), -1, count
-        )
+        logits = reshaped(graph, transposed(graph, tensors[scores], 0, 2, 3, 1), -1, count)
         return logits if count > 1 else graph.node("Mul", logits, graph.floats([0, 1]))
 
     def _choose(self, logits: str, noise: str, forced: str) -> tuple[str, str]:
@@ -58,58 +62,55 @@ class ImageDecoder(Decoder):
         counts = unsqueezed(graph, f"{prompt}_lengths", 1, 2)
         known = graph.node("Less", graph.ints([[place] for place in range(pixels)]), counts)
         forced = graph.node(
-            "Where", known, reshaped(self.graph, levels, 0, pixels, -1), graph.floats(-1.0)
+            "Where", known, reshaped(graph, levels, 0, pixels, -1), graph.floats(-1.0)
         )
         return self.for_each_row(forced, 3)
 
     def _pixel_by_pixel(self, forced: str, noise: str) -> tuple[str, str]:
         graph, colours = self.graph, self.target.type.channels
-        zeros = graph.node("Expand", graph.floats(0.0), graph.sizes(graph.rows(), [1]))
+        blank = zeros(graph, graph.rows(), [1])
         graph.begin()
-        total, chosen = graph.state("total", zeros), [zeros] * colours
+        total, chosen = graph.state("total", blank), [blank] * colours
         noise, forced = (graph.node("Gather", x, graph.position, axis=1) for x in (noise, forced))
         # The last pass only lets the layers remember the whole pixel. Whatever a pass has in
         # common with an earlier one is not written again.
         for colour in range(colours + 1):
             pixel = graph.node("Concat", *chosen, axis=1)
-            logits = self._logits(reshaped(self.graph, pixel, -1, 1, 1, colours), "step")
+            logits = self._logits(reshaped(graph, pixel, -1, 1, 1, colours), "step")
             if colour < colours:
-                own = [reshaped(self.graph, logits, -1, colours, self._levels), noise, forced]
+                own = [reshaped(graph, logits, -1, colours, self._levels), noise, forced]
                 if colours > 1:
                     own = [graph.node("Gather", x, graph.ints([colour]), axis=1) for x in own]
-                logits = reshaped(self.graph, own[0], -1, self._levels)
+                logits = reshaped(graph, own[0], -1, self._levels)
                 chosen[colour], gain = self._choose(logits, own[1], own[2])
                 total = graph.node("Add", total, gain)
         graph.keep("total", total)
         ends = graph.end(graph.ints(self.decoding.max_length), pixels=(pixel, FLOAT))
-        return graph.node("Transpose", ends["pixels"], perm=[1, 0, 2]), ends["total"]
+        return transposed(graph, ends["pixels"], 1, 0, 2), ends["total"]
 
     def _until_settled(self, forced: str, noise: str) -> tuple[str, str]:
         graph, image = self.graph, self.target.type
-        forced, noise = (reshaped(self.graph, tensor, -1, 1) for tensor in (forced, noise))
+        forced, noise = (reshaped(graph, tensor, -1, 1) for tensor in (forced, noise))
         graph.begin()
         before = graph.state("levels", graph.node("Relu", forced))
         graph.state("gains", noise)
-        shaped = reshaped(self.graph, before, -1, image.fixed(1), image.fixed(2), image.channels)
+        shaped = reshaped(graph, before, -1, image.fixed(1), image.fixed(2), image.channels)
         levels, gains = self._choose(self._logits(shaped, "onnx"), noise, forced)
         graph.keep("levels", levels)
         graph.keep("gains", gains)
         changes = graph.node("Abs", graph.node("Sub", levels, before))
-        most = graph.node("ReduceMax", changes, keepdims=0, noop_with_empty_axes=0)
+        most = reduced(graph, "max", changes)
         ends = graph.end(graph.ints(image.size), graph.node("Greater", most, graph.floats(0.0)))
-        gains = reshaped(self.graph, ends["gains"], -1, image.size)
-        total = graph.node("ReduceSum", gains, graph.ints([1]), keepdims=0, noop_with_empty_axes=0)
-        return ends["levels"], total
+        gains = reshaped(graph, ends["gains"], -1, image.size)
+        return ends["levels"], reduced(graph, "sum", gains, 1)
 
     def write(self) -> list[str]:
         graph, image = self.graph, self.target.type
-        noise = reshaped(
-            self.graph, choosing.below_one(graph, self.names.noise), 0, -1, image.channels
-        )
+        noise = reshaped(graph, choosing.below_one(graph, self.names.noise), 0, -1, image.channels)
         steps = self.decoding.incremental and self._can_step()
         levels, total = (self._pixel_by_pixel if steps else self._until_settled)(
             self._forced(), noise
         )
-        levels = reshaped(self.graph, levels, -1, image.fixed(1), image.fixed(2), image.channels)
-        pixels = graph.node("Cast", onnx_grey(graph, levels, self._levels), **_TO_BYTES)
-        return [pixels, reshaped(self.graph, total, -1)]
+        levels = reshaped(graph, levels, -1, image.fixed(1), image.fixed(2), image.channels)
+        pixels = graph.node("Cast", onnx_grey(graph, levels, self._levels), **TO_BYTE)
+        return [pixels, reshaped(graph, total, -1)]

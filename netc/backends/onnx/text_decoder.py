@@ -8,7 +8,8 @@ import numpy as np
 
 from netc.ir import Graph, Node, Op, Operand, Reach, Value
 from netc.ir.network import Decoding
-from netc.ops._ragged import LOWEST, onnx_real, reshaped, unsqueezed
+from netc.ops._onnx import LOWEST, TO_FLOAT, TO_INT, reduced, reshaped, transposed, unsqueezed
+from netc.ops._ragged import onnx_real
 from netc.ops.sequences import Shift
 from netc.passes import free_maximums
 from netc_runtime.contract import Generation
@@ -16,9 +17,8 @@ from netc_runtime.data import Text
 from netc_runtime.data.text import END, PAD, START
 
 from . import choosing
-from .choosing import TO_INT
 from .decoding import Decoder
-from .writer import BOOL, FLOAT, INT64
+from .writer import BOOL, INT64
 
 _FREE = -1  # in place of a forced token
 _NEVER = -1e30  # the log-probability of a hypothesis that does not exist; sums of it stay finite
@@ -45,20 +45,28 @@ class TextDecoder(Decoder):
     def _widen(self) -> None:
         """Give each example `beam` rows, in all that the loop reads."""
         graph = self.graph
-        grid = graph.counting("Add", unsqueezed(graph, self.examples, 1), self._in_beam(0, 0))
+        copies = graph.ints([0] * self.decoding.beam)
+        grid = graph.counting("Add", unsqueezed(graph, self.examples, 1), copies)
         graph.batch = graph.counting("Reshape", grid, graph.ints([-1]), allowzero=0)
         for value in dict.fromkeys(value for node in self.repeated for value in node.inputs):
             if value in self.tensors and value.type.batched:
                 self.tensors[value] = graph.node("Gather", self.tensors[value], graph.batch, axis=0)
 
-    def _in_beam(self, first: float, others: float) -> str:
-        values = [first, *[others] * (self.decoding.beam - 1)]
-        return self.graph.floats(values) if isinstance(first, float) else self.graph.ints(values)
+    def _only_the_first(self) -> str:
+        """Log-probabilities [beam], by which the others do not exist."""
+        return self.graph.floats([0.0, *[_NEVER] * (self.decoding.beam - 1)])
+
+    def _history(self, name: str) -> str:
+        """A state [rows, tokens] that starts with no tokens."""
+        graph = self.graph
+        nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
+        return graph.state(name, nothing, dtype=INT64)
 
     def _column(self, value: str) -> str:
         return self.graph.node("Expand", value, self.graph.sizes(self.graph.rows(), [1]))
 
     def _turns(self) -> str:
+        """At least one: with none, a Loop's stacked outputs would lose the batch's size."""
         limit = free_maximums(self.flat).get(self.target.type.ragged[0].root, 2**31)
         return self.graph.counting("Clip", "max_length", self.graph.ints(1), self.graph.ints(limit))
 
@@ -79,13 +87,11 @@ class TextDecoder(Decoder):
         """[rows, vocab], with the ids that are never written ruled out."""
         graph, size = self.graph, self.target.type.classes or 0
         shifts = [node for node in self.repeated if isinstance(node.op, Shift)]
-        layers = {n: _reaches(n, self.target) for n in self.repeated if n not in shifts}
+        layers = {n: _reaches(n, self.target) for n in self.repeated if not isinstance(n.op, Shift)}
         stateful = (type(node.op) for node, reaches in layers.items() if "earlier" in reaches)
         steps = self.decoding.incremental and all(hasattr(kind, "step") for kind in stateful)
         if not steps:
-            nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
-            earlier = graph.state("seen", nothing, dtype=INT64)
-            previous = graph.node("Concat", earlier, previous, axis=1)
+            previous = graph.node("Concat", self._history("seen"), previous, axis=1)
             graph.keep("seen", previous)
         tensors = self.tensors | {node.outputs[0]: previous for node in shifts}
         tensors[self.target] = previous  # any other layer reads only its size
@@ -94,7 +100,7 @@ class TextDecoder(Decoder):
         logits = tensors[self.flat.outputs[0]]
         if not steps:
             logits = graph.node("Gather", logits, graph.ints(-1), axis=1)
-        logits = graph.node("Reshape", logits, graph.ints([-1, size]), allowzero=0)
+        logits = reshaped(graph, logits, -1, size)
         return graph.node("Add", logits, graph.floats(np.where(self.writable, 0, LOWEST)))
 
     def _candidates(self, logits: str) -> str:
@@ -109,17 +115,36 @@ class TextDecoder(Decoder):
         noise = graph.node("Gather", noise, graph.position, axis=1)
         return choosing.sampled(graph, logits, noise, "temperature")
 
+    def _go_on(self, ended: str) -> str:
+        """Whether some row has not ended."""
+        graph = self.graph
+        least = reduced(graph, "min", graph.node("Cast", ended, **TO_FLOAT))
+        return graph.node("Less", least, graph.floats(1.0))
+
+    def _results(self, turns: str, go_on: str, token: str) -> tuple[str, str]:
+        """Ends the loop, and gives each example's best tokens [N, T] and their total."""
+        graph, beam = self.graph, self.decoding.beam
+        if beam == 1:
+            ends = graph.end(turns, go_on, tokens=(token, INT64))
+            by_place = graph.node("Squeeze", ends["tokens"], graph.ints([2]))
+            return transposed(graph, by_place, 1, 0), ends["total"]
+        ends = graph.end(turns, go_on)
+        winners = graph.counting("Mul", self.examples, graph.ints(beam))
+        tokens, total = (
+            graph.node("Gather", ends[n], winners, axis=0) for n in ("tokens", "total")
+        )
+        return tokens, total
+
     def write(self) -> list[str]:
         """The tokens [N, T], their lengths and their log-probabilities."""
-        graph, beam = self.graph, self.decoding.beam
-        turns = self._turns()
-        first_totals = graph.node(
-            "Expand", self._in_beam(0.0, _NEVER), graph.sizes((self.examples, 0), [beam])
+        graph, beam, turns = self.graph, self.decoding.beam, self._turns()
+        totals = graph.node(
+            "Expand", self._only_the_first(), graph.sizes((self.examples, 0), [beam])
         )
         graph.begin()
         previous = graph.state("token", self._column(graph.ints(START)), dtype=INT64)
         ended = graph.state("ended", self._column(graph.constant(np.array(False))), dtype=BOOL)
-        total = graph.state("total", reshaped(self.graph, first_totals, -1, 1))
+        total = graph.state("total", reshaped(graph, totals, -1, 1))
         logits = self._logits(previous)
         forced = graph.node("Where", ended, graph.ints(PAD), self._prompted())
         free = graph.node("Less", forced, graph.ints(0))
@@ -133,29 +158,14 @@ class TextDecoder(Decoder):
             ended = graph.node("Or", ended, graph.node("Equal", token, graph.ints(END)))
         for name, tensor in (("token", token), ("ended", ended), ("total", total)):
             graph.keep(name, tensor)
-        go_on = ""
-        if self.ends:
-            flags = graph.node("Cast", ended, to=FLOAT, saturate=1)
-            least = graph.node("ReduceMin", flags, keepdims=0, noop_with_empty_axes=0)
-            go_on = graph.node("Less", least, graph.floats(1.0))
-        if beam > 1:
-            ends = graph.end(turns, go_on)
-            winners = graph.counting("Mul", self.examples, graph.ints(beam))
-            tokens, total = (
-                graph.node("Gather", ends[name], winners, axis=0) for name in ("tokens", "total")
-            )
-        else:
-            ends = graph.end(turns, go_on, tokens=(token, INT64))
-            by_place = graph.node("Squeeze", ends["tokens"], graph.ints([2]))
-            tokens, total = graph.node("Transpose", by_place, perm=[1, 0]), ends["total"]
+        tokens, total = self._results(turns, self._go_on(ended) if self.ends else "", token)
         real = graph.node("Cast", graph.node("Greater", tokens, graph.ints(PAD)), **TO_INT)
-        lengths = graph.node("ReduceSum", real, graph.ints([1]), keepdims=0, noop_with_empty_axes=0)
-        return [tokens, lengths, reshaped(self.graph, total, -1)]
+        return [tokens, reduced(graph, "sum", real, 1), reshaped(graph, total, -1)]
 
     def _prune(self, tokens: str, totals: str, ended: str, free: str) -> tuple[str, str, str]:
         """From [rows, beam] candidates to the rows that go on."""
         graph, beam = self.graph, self.decoding.beam
-        copies = graph.node("Where", free, graph.floats(0.0), self._in_beam(0.0, _NEVER))
+        copies = graph.node("Where", free, graph.floats(0.0), self._only_the_first())
         totals = graph.node("Add", totals, copies)  # a forced row has only its first candidate
         length = graph.state("length", self._column(graph.ints(0)), dtype=INT64)
         length = graph.node("Add", length, graph.node("Cast", graph.node("Not", ended), **TO_INT))
@@ -166,10 +176,9 @@ class TextDecoder(Decoder):
         parents = graph.node("Div", places, graph.ints(beam))
         graph.reorder(parents)
         token, total = (
-            graph.node("Gather", reshaped(self.graph, candidates, -1, 1), places, axis=0)
+            graph.node("Gather", reshaped(graph, candidates, -1, 1), places, axis=0)
             for candidates in (tokens, totals)
         )
-        nothing = graph.node("Expand", graph.ints(PAD), graph.sizes(graph.rows(), [0]))
-        earlier = graph.node("Gather", graph.state("tokens", nothing, dtype=INT64), parents, axis=0)
+        earlier = graph.node("Gather", self._history("tokens"), parents, axis=0)
         graph.keep("tokens", graph.node("Concat", earlier, token, axis=1))
         return token, total, graph.node("Gather", ended, parents, axis=0)

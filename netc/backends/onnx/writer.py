@@ -12,6 +12,7 @@ from netc.ir import Node, Op, Operand, Value
 from netc.ir.emit import split_lengths
 from netc.ir.graph import join
 from netc_runtime.contract import SHAPE_NODE_PREFIX
+from netc_runtime.outline import with_bodies
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 
@@ -24,7 +25,10 @@ def without_unread(protos: Sequence[onnx.NodeProto], wanted: set[str]) -> list[o
             kept.append(proto)
             wanted.update(proto.input)
             for attribute in proto.attribute:
-                wanted.update(name for inner in attribute.g.node for name in inner.input)
+                bodies = with_bodies(attribute.g) if attribute.HasField("g") else ()
+                wanted.update(
+                    name for body in bodies for inner in body.node for name in inner.input
+                )
     return kept[::-1]
 
 
@@ -109,13 +113,13 @@ class Writer:
         return self._add(1, op_type, inputs, attributes, SHAPE_NODE_PREFIX)[0]
 
     def choice(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
-        assert self.loop is None
-        protos, written, branches = self.protos, self._written, {}
+        holder = self.loop or self  # in a loop, what does not vary still goes outside it
+        protos, written, branches = holder.protos, self._written, {}
         for key, write in (("then_branch", then), ("else_branch", otherwise)):
-            self.protos, self._written = [], dict(written)
+            holder.protos, self._written = [], dict(written)
             result = helper.make_tensor_value_info(write(), FLOAT, None)
-            branches[key] = helper.make_graph(self.protos, self.fresh(key), [], [result])
-        self.protos, self._written = protos, written
+            branches[key] = helper.make_graph(holder.protos, self.fresh(key), [], [result])
+        holder.protos, self._written = protos, written
         return self.node("If", condition, **branches)
 
     def weight(self, name: str) -> str:

@@ -19,6 +19,8 @@ _FIELD_DEFAULTS = {
     "shortest": 1,
     "eos": False,
     "dither": False,
+    "missing": False,
+    "unknown": False,
     "distribution": "normal",
 }
 _SOURCE_DEFAULTS = {"test": 0.0, "seed": 0, "encoding": "utf-8"}
