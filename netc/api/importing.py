@@ -1,9 +1,10 @@
 """`netc import`."""
 
 import os
-import tempfile
+import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from netc.spec.document import read_text
 from netc_runtime import data
 from netc_runtime.contract import read_contract
 
+from . import updates
 from .building import build
 from .faults import Location, reporting
-from .folder import default_folder
+from .folder import Folder, default_folder
 from .sources import fields_of
 from .weight_files import write_weights
 
@@ -47,9 +49,33 @@ def _read_labels(labels: Location | Sequence[str]) -> list[str]:
 
 
 def _check_free(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    """What a killed import has left does not count, unless it had only to move its files."""
+    if folder.is_dir():
+        Folder(folder)
+    own = (".lock", ".partial-")
+    if folder.is_file() or any(not path.name.startswith(own) for path in folder.glob("*")):
         hint = "-o names a new or an empty folder"
         raise error("exists", f"{folder} is there already, and is not empty", hint=hint)
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yields an empty folder, whose files move to `folder` if the block ends well."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    with data.locked(folder):
+        _check_free(folder)
+        staging = folder / ".partial-import"
+        try:
+            yield staging
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):  # something else may have been put there meanwhile
+                (folder / ".lock").unlink(missing_ok=True)
+                for path in made:
+                    path.rmdir()
+            raise
+        (staging / ".lock").unlink(missing_ok=True)
+        updates.apply(staging, folder)
 
 
 def _provenance(
@@ -89,7 +115,7 @@ def import_model(
 ) -> Imported:
     """Write a feed-forward ONNX model as a spec, its weights and a build folder.
 
-    The folder, by default `build/<the model's stem>`, appears only once its model.onnx has given
+    The folder, by default `build/<the model's stem>`, is filled only once model.onnx has given
     the original's results. `mean`, `std`, `resize` and `bgr` each imply `image`.
     """
     path, folder = Path(model), Path(output) if output else default_folder(model)
@@ -105,24 +131,16 @@ def import_model(
     picture = importing.Picture(mean, std, resize, bgr) if is_image else None
     inputs = importing.read_inputs(source, fields, shape, picture)
     spec = importing.convert(source, inputs, contract, names, classifier)
-    place = folder.resolve()
-    beside = next(parent for parent in (place, *place.parents) if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=beside) as scratch:
-        staging, weights = Path(scratch, "folder"), Path(scratch, "weights.safetensors")
-        staging.mkdir()
+    with _filling(folder) as staging:
+        weights = staging / "imported.safetensors"
         data.write_text(staging / NETWORK, spec.text)
         provenance = _provenance(spec, staging / NETWORK, path, list(fields.values()))
         write_weights(weights, spec.weights, provenance)
         spec.weights.clear()  # so that they are in memory only once
         built = build(staging / NETWORK, staging, weights=weights)
+        weights.unlink()
         result = importing.read_source(built.models[0])
         difference = importing.largest_difference(source, inputs, result, spec.inputs)
-        if beside == place:
-            for file in list(staging.iterdir()):
-                file.rename(place / file.name)
-        else:
-            place.parent.mkdir(parents=True, exist_ok=True)
-            staging.rename(place)
     before = [*(found.port.name for found in inputs), *source.outputs]
     pairs = zip(before, [*spec.inputs, *spec.outputs], strict=True)
     remarks = [note("imported", f"{old!r} is now `{new}`") for old, new in pairs if old != new]

@@ -256,6 +256,12 @@ def _terms(x: View) -> list[View]:
     return terms
 
 
+def _average(builder: Builder, terms: list[View], **options: Any) -> View:
+    if len({term.type.probabilities for term in terms}) == 1:  # `average` refuses a mixture
+        return builder.add("average", *terms, **options)
+    return builder.formula(builder.add("add", *terms, **options), f"{{}} / {len(terms)}")
+
+
 def _counts_terms(builder: Builder, x: View, value: float) -> bool:
     """Whether `x` is a sum over an axis, and the value is that axis's size."""
     options = x.layer.options
@@ -277,7 +283,7 @@ def _with_number(builder: Builder, op: str, x: View, value: float, first: bool) 
             builder.add("reduce", *x.layer.sources, axis=x.layer.options["axis"]), axes=x.axes
         )
     if op == "Div" and not first and 1 < len(terms := _terms(x)) == value:
-        return replace(builder.add("average", *terms), axes=x.axes)
+        return replace(_average(builder, terms), axes=x.axes)
     if op == "Add" and value < 0:
         op, value, first = "Sub", -value, False
     sides = ["{}", f"({value})"]
@@ -296,7 +302,9 @@ def _combine(builder: Builder, step: Step) -> View:
         raise Unsupported("a power of two layers, or a constant among several inputs")
     op, views = _JOINS[step.op], aligned(builder, views)
     options = {"broadcast": True} if len({view.shape for view in views}) > 1 else {}
-    if op in ("add", "average") and views[1:]:
+    if op == "average" and views[1:]:
+        return _average(builder, views, **options)
+    if op == "add" and views[1:]:
         return builder.add(op, *views, **options)
     return functools.reduce(lambda a, b: builder.add(op, a, b, **options), views)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from pydantic import ValidationError
 
 from netc.ir import Invalid, TensorType, default_axes
@@ -63,7 +64,8 @@ def _convert(builder: Builder, step: Step) -> str | None:
         return f"it has over {MOST_AXES} axes after the batch"
     builder.step = step
     try:
-        results = CONVERTERS[step.op](builder, step)
+        with np.errstate(all="ignore"):  # the weights are looked at below
+            results = CONVERTERS[step.op](builder, step)
     except (Unsupported, Invalid) as failure:
         return str(failure)
     except ValidationError as failure:
@@ -74,6 +76,8 @@ def _convert(builder: Builder, step: Step) -> str | None:
     for name, view in zip(step.outputs, views, strict=False):
         if name and step.op != "Expand" and not builder.has_shape_of(view, name):
             return "its layer would give another shape"
+        if not all(np.isfinite(weight).all() for weight in view.layer.weights.values()):
+            return "its weights are not finite"
     builder.views.update(zip(step.outputs, views, strict=False))
     return None
 

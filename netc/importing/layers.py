@@ -151,7 +151,9 @@ class Builder:
         """A layer without the options that are its defaults, viewed as its first source is."""
         kind = REGISTRY[op]
         given = {k: v for k, v in options.items() if v != kind.model_fields[k].default}
-        types = (s.type if op in ("embed", "one_hot") else s.type.computed() for s in sources)
+        types = [source.type for source in sources]
+        if op not in ("embed", "one_hot"):
+            types = [found.computed(probabilities=found.probabilities) for found in types]
         layer = Layer(op, given, sources, kind(**given).infer(*types), hints=self.hints())
         self.layers.append(layer)
         return View(layer, sources[0].axes)

@@ -13,7 +13,7 @@ from netc_runtime.sessions import first_line
 
 from . import limits
 from .refusals import Refusal, refuse
-from .source import Array, Source, name_of, needed
+from .source import Array, Source, name_of, needed, schema_of
 
 Shape = tuple[int, ...]
 _SMALL = 4096  # values; a constant up to this size is worked out if a shape depends on it
@@ -133,7 +133,7 @@ class _Plan:
         opset = max(self.source.opset, _POOL_OPSET * (node.op_type in _POOLS))
         types = {n: helper.make_tensor_type_proto(*self.tensors[n]) for n in node.input if n}
         data = {name: numpy_helper.from_array(array) for name, array in values.items()}
-        schema = defs.get_schema(node.op_type, opset)
+        schema = schema_of(node.op_type, opset)
         found = shape_inference.infer_node_outputs(schema, node, types, data)
         results = {}
         for name in filter(None, node.output):

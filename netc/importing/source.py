@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx import defs, helper, numpy_helper
 
 from netc.diagnostics import Error, error
 from netc_runtime.sessions import first_line
@@ -16,6 +16,7 @@ from netc_runtime.sessions import first_line
 Array = NDArray[Any]
 STANDARD_DOMAINS = ("", "ai.onnx")
 _MOST_INLINE_VALUES = 64
+_FIRST_OPSETS = {"LayerNormalization": 17}  # ONNX Runtime writes and runs it in earlier ones too
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class Source:
         except Exception as failure:  # ONNX Runtime's exceptions share no narrower base
             shapes = {name: array.shape for name, array in feeds[0].items()}
             raise self.cannot_run(shapes, first_line(failure)) from None
+
+
+def schema_of(op: str, opset: int) -> defs.OpSchema:
+    return defs.get_schema(op, max(opset, _FIRST_OPSETS.get(op, 0)))
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

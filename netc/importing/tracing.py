@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
-from onnx import defs, helper
+from onnx import helper
 
-from .source import Array, Source, reads
+from .source import Array, Source, reads, schema_of
 
 _READ_ONLY_SIZES = ("Shape", "Size")
 
@@ -63,7 +63,7 @@ def varying_nodes(source: Source) -> list[onnx.NodeProto]:
 
 
 def _attributes(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
-    schema, found = defs.get_schema(node.op_type, opset), {}
+    schema, found = schema_of(node.op_type, opset), {}
     for attribute in (*(a.default_value for a in schema.attributes.values()), *node.attribute):
         if attribute.name:
             value = helper.get_attribute_value(attribute)

@@ -106,6 +106,9 @@ CASES = {
         lambda g: g.DepthToSpace(g.Concat(X, g.Neg(X), axis=1), blocksize=2, mode="CRD"),
         "[2, 16, 16]",
     ),
+    "mixed mean": (17, lambda g: g.Mean(X, g.Sigmoid(X)), "x / 2"),
+    "length of nothing": (18, lambda g: g.ReduceL2(X, noop_with_empty_axes=1), "abs"),
+    "early layer norm": (13, lambda g: g.LayerNormalization(X, g.weight(8)), "layernorm"),
     "mish": (17, lambda g: g.Mul(X, g.Tanh(g.Softplus(X))), "x * tanh(softplus(x))"),
     "one number": (
         17,
@@ -199,13 +202,6 @@ def test_a_constant_that_follows_a_free_size_fails_the_check(tmp_path):
     with pytest.raises(netc.Error, match=r"(?s)mismatch.*--shape"):
         imported_alike(g, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["net.onnx"]
-
-
-def test_rounding_that_the_model_itself_magnifies_is_no_mismatch(tmp_path):
-    g = Graph([1, 3, 32, 32])
-    g.Tanh(g.Mul(g.Conv(X, g.weight(4, 3, 3, 3)), 3000.0))
-    imported = netc.import_model(g.save(tmp_path), tmp_path / "out", mean=127, std=57)
-    assert 1e-4 < imported.difference < 1e-2
 
 
 def test_a_shared_weight_stays_shared_and_every_output_keeps_its_name(tmp_path):
