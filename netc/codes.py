@@ -27,7 +27,7 @@ CODES = {
         "unknown-op": "No op, block, module or function has this name",
         "plugin": "An installed package offers this op, and fails to provide it",
         "circular": "Specs, params or blocks need one another",
-        "too-large": "The spec is over a [limit](spec.md#limits), or memory ran out",
+        "too-large": "The spec is over a [limit](limits.md), or memory ran out",
     },
     "The network": {
         "bad-layer": "A layer is not one op with its options, or cannot stand in this place",
@@ -99,6 +99,7 @@ CODES = {
         "busy": "Another run or command is writing to the build folder",
         "no-run": "There is no run to resume",
         "training": "Training cannot start or go on",
+        "diverged": "The loss or the weights stopped being finite in training",
         "missing-package": "The command needs an optional package, such as torch",
         "io": "The system refused a read or a write",
     },

@@ -9,25 +9,22 @@ from typing import Any
 
 from netc.diagnostics import error
 from netc.ir.network import Network
-from netc.reporting import Outcome, Run
+from netc.reporting import Outcome, Run, Status
 from netc.spec import compile_spec
 from netc_runtime import data
 
-from .folder import SPEC, WEIGHTS, Folder
+from .folder import SPEC, WEIGHTS, Folder, stored_provenance
 from .variants import Record
-from .verifying import stored_provenance
-
-_DIVERGED = "hint: lower `train.optimizer.lr`"  # the kit ends each such error with this
 
 
 def _state(run: Path) -> dict[str, Any]:
     """The checkpoint's history, of which metrics.jsonl is a copy; or that, if it alone is left."""
+    if (run / data.LAST).exists():
+        return data.read_run_state(run)
     try:
-        if (run / data.LAST).exists():
-            return dict(json.loads(data.read_metadata(run / data.LAST)[data.RUN_STATE]))
         lines = (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
         return {"history": list(map(json.loads, lines))}
-    except (ValueError, KeyError) as failure:
+    except ValueError as failure:
         raise error("no-run", f"the history of {run} is damaged: {failure}") from None
 
 
@@ -36,14 +33,12 @@ def _has_history(run: Path) -> bool:
 
 
 def _is_complete(network: Network, state: dict[str, Any]) -> bool:
-    history = state["history"]
-    if state.get("underway") or not history or history[-1]["stage"] < len(network.stages):
+    rows = [row for row in state["history"] if row["stage"] == len(network.stages)]
+    if state.get("underway") or not rows:
         return False
-    settings, best = network.stages[-1].settings, state.get("best")
-    patience = settings["best"][1].get("patience") if "best" in settings else None
-    if patience and best is not None and len(history) - 1 - best >= patience:
-        return True
-    return bool(history[-1]["epoch"] >= (state.get("epochs") or settings["epochs"]))
+    settings = network.stages[-1].settings
+    best = settings["best"][1] if "best" in settings else {}
+    return data.stage_is_over(rows, state.get("epochs") or settings["epochs"], best)
 
 
 def _numbers(path: Path) -> list[int]:
@@ -58,9 +53,8 @@ def _read(folder: Path, path: Path) -> Run:
     if complete and held == number:
         weights = folder / WEIGHTS
     else:
-        weights = path / (
-            data.BEST if best is not None and (path / data.BEST).exists() else data.LAST
-        )
+        has_best = best is not None and (path / data.BEST).exists()
+        weights = path / (data.BEST if has_best else data.LAST)
     notes = [] if complete else ["This run has not finished. The page shows its checkpoint."]
     if held and held != number:
         notes.append(f"The folder's own weights and ONNX files are those of run {held}.")
@@ -127,6 +121,6 @@ def read_run(path: Path) -> Run:
             )
     if not record.error:
         return run
-    diverged = _DIVERGED in record.error
-    failed = replace(run.outcome, status="diverged" if diverged else "failed", error=record.error)
+    status: Status = "diverged" if record.code == "diverged" else "failed"
+    failed = replace(run.outcome, status=status, error=record.error)
     return replace(run, outcome=failed)

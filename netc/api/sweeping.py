@@ -70,10 +70,10 @@ def _train(
         begun = record.progress[:1] != record.began_after
         train(spec, folder, overrides=overrides, resume=begun, **options)
     except Error as failure:
-        if failure.diagnostics[0].code in _FATAL:
+        if (code := failure.diagnostics[0].code) in _FATAL:
             raise
         print(failure, file=sys.stderr)
-        record = replace(record, error=str(failure))
+        record = replace(record, error=str(failure), code=code)
     replace(record, ended=True, progress=progress(folder)).write(folder)
     return True
 
@@ -102,10 +102,8 @@ def sweep(
     check_page(root / PAGE)
     skipped = []
     with locked(root):
-        for number, (folder, found, request) in enumerate(
-            zip(folders, changes, requests, strict=True), 1
-        ):
-            print(f"variant {number} of {len(folders)}: {folder}", file=sys.stderr)
+        for folder, found, request in zip(folders, changes, requests, strict=True):
+            print(f"variant {len(skipped) + 1} of {len(folders)}: {folder}", file=sys.stderr)
             skipped.append(not _train(path, folder, found, request, resume, options))
         page = report(folders, root / PAGE)
     return Swept(page.page, list(map(Variant, variants, page.outcomes, skipped)))

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from netc_runtime import data
 
 Sweeps = Mapping[str, Sequence[Any]] | Sequence[str]
 RECORD = "variant.json"
-_LONGEST_NAME = 80
+_LONGEST_NAME, _MOST_VARIANTS = 80, 10_000
 # A quote opens text only where a YAML value can start, so the one in `it's` does not.
 _PIECE = re.compile(r"""(?:^|(?<=[\s,\[{(=]))(?:"(?:\\.|[^"\\])*"|'[^']*(?:''[^']*)*')|.""", re.S)
 
@@ -69,6 +70,8 @@ def combinations(sweeps: Sweeps) -> list[dict[str, str]]:
         axes[key] = values
     if not axes:
         raise error("bad-option", "a sweep needs at least one KEY=A,B")
+    if (count := math.prod(map(len, axes.values()))) > _MOST_VARIANTS:
+        raise error("too-large", f"this gives {count:,} variants, of at most {_MOST_VARIANTS:,}")
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
@@ -94,6 +97,7 @@ class Record:
     began_after: list[int] = field(default_factory=list)  # the last run of an earlier request
     ended: bool = False
     error: str | None = None
+    code: str | None = None  # the error's
 
     def write(self, folder: Path) -> None:
         data.write_text(folder / RECORD, json.dumps(vars(self), indent=1) + "\n")

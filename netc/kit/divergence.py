@@ -19,7 +19,7 @@ _OWN_FILES = ("model.py", "tower.py", "train.py")
 
 def diverged(message: str) -> Error:
     hint = "lower `train.optimizer.lr`, set `train.clip`, or scale the inputs"
-    return Error("training", f"{message}; earlier checkpoints are kept", hint)
+    return Error("diverged", f"{message}; earlier checkpoints are kept", hint)
 
 
 @dataclass

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from . import data
+
 History = Sequence[Mapping[str, float]]  # the watched figures of the stage's finished epochs
 
 
@@ -16,8 +18,7 @@ class Watch:
 
     def score(self, figures: Mapping[str, float]) -> float:
         """Higher is better."""
-        value = figures[self.max] if self.max else -figures[self.min or "loss"]
-        return -math.inf if math.isnan(value) else value
+        return data.score(figures, self.max, self.min)
 
 
 def _descent(progress: float) -> float:

@@ -25,11 +25,6 @@ from .start import Start, find_start
 _FEW_EPOCHS, _SAVE_SECONDS = 50, 1.0
 
 
-def _watched(row: dict[str, Any]) -> dict[str, float]:
-    figures: dict[str, float] = row["val"] or row["train"]
-    return figures
-
-
 def _describe(figures: dict[str, float]) -> str:
     return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
 
@@ -126,7 +121,7 @@ class Trainer:
         self.layout.lead(lambda: self.run.publish(self.project.folder))
         kept = history[-1 if state.best is None else state.best]
         label = f"stage {kept['stage']}, " * (len(stages) > 1)
-        figures = _describe(_watched(kept))
+        figures = _describe(data.watched(kept))
         say(f"kept {label}epoch {kept['epoch']} of run {self.run.number}: {figures}")
         return {"run": self.run.number, "kept": kept, "history": history}
 
@@ -181,7 +176,7 @@ class Trainer:
         state, stage = self.state, learner.stage
         while state.underway or not self._finished(stage, rows):
             title = f"{label}epoch {len(rows) + 1}/{stage.epochs}"
-            epoch = Epoch(learner, feed, index, [_watched(row) for row in rows], title)
+            epoch = Epoch(learner, feed, index, [data.watched(row) for row in rows], title)
             row = epoch.run(self.project.seed, state.underway, lambda e: self._pause(learner, e))
             state.underway = None
             rows.append(row)
@@ -247,11 +242,7 @@ class Trainer:
         checkpoints.restore_optimizers(self.model, optimizers, self._optimizer_tensors, self.layout)
 
     def _finished(self, stage: Stage, rows: list[dict[str, Any]]) -> bool:
-        if rows and stage.best and stage.best.patience:
-            scores = [stage.best.score(_watched(row)) for row in rows]
-            if len(scores) - 1 - scores.index(max(scores)) >= stage.best.patience:
-                return True
-        return len(rows) >= stage.epochs
+        return data.stage_is_over(rows, stage.epochs, vars(stage.best) if stage.best else {})
 
     def _choose_best(self, stage: Stage) -> None:
         """An earlier stage's best stands until it is beaten, if both watch the same figure."""
@@ -259,7 +250,7 @@ class Trainer:
         if stage.best and self.state.best is not None:
             old, score = history[self.state.best], stage.best.score
             rivals = _comparable(stages[old["stage"] - 1], stage)
-            if rivals and score(_watched(history[-1])) <= score(_watched(old)):
+            if rivals and score(data.watched(history[-1])) <= score(data.watched(old)):
                 return
         self.state.best = len(history) - 1 if stage.best else None
 

@@ -3,7 +3,7 @@
 from .comparison import comparison_page
 from .markup import GENERATOR
 from .run_page import run_page
-from .runs import Outcome, Run
+from .runs import Outcome, Run, Status
 from .subject import FEATURES, Subject, feature_vector
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "GENERATOR",
     "Outcome",
     "Run",
+    "Status",
     "Subject",
     "comparison_page",
     "feature_vector",

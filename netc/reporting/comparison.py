@@ -1,7 +1,7 @@
 """The page for several runs. Those that differ only in their seed are shown as one."""
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -49,14 +49,16 @@ def _groups(runs: Sequence[Run]) -> tuple[list[_Group], list[str]]:
     every = [settings(run) for run in runs]
     keys = [key for key in differing(every) if key != SEED] or differing(every)
     groups: list[_Group] = []
+    alike: dict[frozenset[tuple[str, str]], list[_Group]] = defaultdict(list)
     for run, own in zip(runs, every, strict=True):
-        for group in groups if own and SEED not in keys else ():
-            seeds = [other.network.seed for other in group.runs if other.network]
-            if differing([group.settings, own]) == [SEED] and int(own[SEED]) not in seeds:
+        peers = alike[frozenset(item for item in own.items() if item[0] != SEED)]
+        for group in peers if own and SEED not in keys else ():
+            if int(own[SEED]) not in (other.network.seed for other in group.runs if other.network):
                 group.runs.append(run)
                 break
         else:
-            groups.append(_Group(_place(run, runs), own, [run]))
+            peers.append(_Group(_place(run, runs), own, [run]))
+            groups.append(peers[-1])
     names = [
         ", ".join(f"{k.removeprefix('params.')}={_cut(g.settings.get(k, 'null'))}" for k in keys)
         for g in groups

@@ -1,5 +1,6 @@
 """Charts of a history: figures by epoch, and gradients by layer."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from .charts import NARROW, WIDE, Series, chart, legend
@@ -24,13 +25,14 @@ def figure_chart(title: str, series: Sequence[Series], width: int = WIDE) -> Htm
 
 def merged(orders: Iterable[Iterable[str]]) -> list[str]:
     """Every name once. One that the earlier orders lack follows the name before it in its own."""
-    names: list[str] = []
+    following: dict[str | None, str | None] = {None: None}  # None is both the start and the end
     for order in orders:
-        place = 0
-        for name in order:
-            if name not in names:
-                names.insert(place, name)
-            place = names.index(name) + 1
+        for before, name in itertools.pairwise([None, *order]):
+            if name not in following:
+                following[name], following[before] = following[before], name
+    names, name = [], None
+    while (name := following[name]) is not None:
+        names.append(name)
     return names
 
 

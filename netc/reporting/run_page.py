@@ -7,6 +7,7 @@ from netc.spec import dump
 from . import classes, vision
 from .attention import attention
 from .curves import curves, gradients
+from .labels import labels
 from .markup import Html, Section, number, page, remark, table, tag
 from .runs import Run, figures
 from .samples import samples, saved_samples
@@ -44,6 +45,7 @@ def run_page(run: Run, subject: Subject | None, rows: str | None) -> tuple[str, 
             Section("Confusion", classes.confusion(subject)),
             Section("Guesses", classes.guesses(subject)),
             Section("Worst mistakes", classes.mistakes(subject)),
+            Section("Labels", labels(subject)),
             Section("Attention", attention(subject)),
         ]
     sections += [

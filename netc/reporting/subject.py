@@ -148,6 +148,10 @@ def shown(field: data.Field, value: np.ndarray, size: int = 132) -> Html:
         return picture(colours[value] * (value[..., None] > 0), field.name, size)
     if isinstance(field, data.Class):
         text = label_names(field)[int(value)]
+    elif isinstance(field, data.Labels):
+        text = ", ".join(np.array(label_names(field))[value > 0.5]) or "no label"
+    elif isinstance(field, data.Date) and np.isfinite(value[0]):
+        text = str(np.datetime64(int(value[0] // 1), "D"))
     elif isinstance(field, data.Text):
         text = field.decode(value.tolist())
     else:
