@@ -15,9 +15,9 @@ import numpy as np
 from timing import alternate, print_columns, print_machine, print_row, shown
 
 import netc_runtime
+from netc.api.folder import stored_provenance
 from netc.api.onnx_files import Draft
 from netc.api.sources import source_of
-from netc.api.verifying import stored_provenance
 from netc.api.weight_files import read_weights
 from netc.passes.speed import TARGETS, apply
 from netc.passes.speed.batching import best_rows

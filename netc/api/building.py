@@ -72,7 +72,8 @@ def build(
         remarks = [note("weights", "kept the folder's trained weights")]
     # Weights from an edited model.py are left to `export`, which verifies them first.
     models = {} if provenance.edited_model else file_names(network)
-    with folder.updating(files.model_hash) as staging, ThreadPoolExecutor() as pool:
+    removed = files.unused if kept else [*files.unused, INITIAL]
+    with folder.updating(files.model_hash, removed) as staging, ThreadPoolExecutor() as pool:
         target = staging / (INITIAL if kept else WEIGHTS)
         jobs = [pool.submit(write_weights, target, start.arrays, start.provenance)]
         for name, entry in models.items():
@@ -82,9 +83,6 @@ def build(
         files.write(staging)
         for job in jobs:
             job.result()
-    if not kept:
-        (path / INITIAL).unlink(missing_ok=True)
-    folder.remove_others(files.texts)
     return Built(
         path,
         [path / name for name in models],

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -84,20 +83,31 @@ def _replacing_folder(folder: Path) -> Iterator[Path]:
     """Yields an empty folder, which takes the place of `folder` if the block ends well."""
     _check_replaceable(folder)
     real = folder.resolve()
-    real.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=real.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        yield new
-        data.write_text(new / _MANIFEST, json.dumps(_digests(new), indent=1) + "\n")
-        _check_replaceable(folder)  # again, as calibration can take minutes
+    work = real.with_name(f".{real.name}.partial")
+    new, old = work / "new", work / "old"
+
+    def tidy() -> None:
+        """After this export, and first after one that was killed."""
+        if old.exists() and not real.exists():
+            old.rename(real)
+        for path in filter(Path.exists, (new, old)):
+            shutil.rmtree(path)
+
+    with data.locked(work):
         try:
+            tidy()
+            new.mkdir()
+            yield new
+            data.write_text(new / _MANIFEST, json.dumps(_digests(new), indent=1) + "\n")
+            _check_replaceable(folder)  # again, as calibration can take minutes
             if real.exists():
+                for path in filter(Path.is_file, new.rglob("*")):
+                    data.flush(path)
                 real.rename(old)
             new.rename(real)
         finally:
-            if old.exists() and not real.exists():
-                old.rename(real)
+            tidy()
+            shutil.rmtree(work, ignore_errors=True)  # Windows keeps the lock's file
 
 
 def write_triton(draft: Draft, packing: Packing, write: WriteModel, folder: Path) -> Form:

@@ -8,20 +8,19 @@ from pathlib import Path
 from netc.backends.pytorch import entry_method
 from netc.diagnostics import Error, error, note
 from netc.ir.network import Entry, Network
-from netc.passes import function_hash, inline
-from netc.spec import compile_spec
 from netc_runtime import data
 from netc_runtime.contract import Form
 
 from .bundles import Packing, write_triton, write_web
+from .compiled import CompiledFolder
 from .faults import Location, reporting
-from .folder import SPEC, WEIGHTS, Folder, file_names
+from .folder import WEIGHTS, file_names
 from .onnx_files import Draft, find_entry, write_entry
 from .run_records import trained_on
 from .sources import source_of
 from .starting_weights import match
 from .targets import checked_form, file_name, write_form
-from .verifying import compare, stored_provenance
+from .verifying import compare
 from .weight_files import read_weights
 
 
@@ -32,33 +31,38 @@ def _methods(network: Network) -> list[Entry]:
     return list({entry_method(network, entry): entry for entry in entries}.values())
 
 
-def _check_model_source(
-    folder: Folder, network: Network, arrays: data.Arrays, provenance: data.Provenance
-) -> None:
+def _check_model_source(compiled: CompiledFolder, arrays: data.Arrays) -> None:
     """The export is written from the spec, so an edited model.py must still compute the same."""
-    source = folder.path / "model.py"
+    source, network, provenance = compiled.source, compiled.network, compiled.provenance
     current = data.code_hash(source.read_bytes())
     hint = "make the change in the spec instead, and train again"
     if provenance.edited_model not in (None, current):
         message = f"the weights were trained in an edited {source}, which has changed again since"
         raise error("edited-model", message, hint=hint)
-    if current == folder.model_hash and provenance.edited_model is None:
+    if current == compiled.folder.model_hash and provenance.edited_model is None:
         return
     if importlib.util.find_spec("torch") is None:
         message = (
             f"{source} has been edited, and checking that it still matches the spec needs torch"
         )
         raise error("edited-model", message, hint="undo the edit, or install netc's `train` extra")
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.path) as scratch:
+    with tempfile.TemporaryDirectory(prefix="netc-export-") as scratch:
         path = Path(scratch, "model.onnx")
         for entry in _methods(network):
             write_entry(network, entry, arrays, provenance, path)
             try:
-                compare(folder.path, network, path, "cpu", entry)
+                compare(compiled, path, "cpu", entry)
             except Error as failure:
                 message = f"{source} has been edited, and no longer computes what the spec says"
                 label = failure.diagnostics[0].message.replace(str(path), f"`{entry.name}`")
                 raise error("edited-model", message, label=label, hint=hint) from None
+
+
+def exportable_weights(compiled: CompiledFolder) -> data.Arrays:
+    path = compiled.weights
+    arrays = match(read_weights(path), compiled.flat, str(path), skip_new=False)
+    _check_model_source(compiled, arrays)
+    return arrays
 
 
 def _destination(output: Path, name: str) -> Path:
@@ -75,6 +79,16 @@ def _mention_stale(folder: Path) -> None:
     for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
         if path.stat().st_mtime < (folder / WEIGHTS).stat().st_mtime:
             print(note("weights", f"{path} is older than the weights"), file=sys.stderr)
+
+
+def export_entries(
+    compiled: CompiledFolder, arrays: data.Arrays, entries: dict[str, Entry]
+) -> None:
+    """Replace the folder's own ONNX files."""
+    with compiled.folder.updating() as staging:
+        for name, entry in entries.items():
+            write_entry(compiled.network, entry, arrays, compiled.provenance, staging / name)
+    _mention_stale(compiled.folder.path)
 
 
 @reporting
@@ -94,16 +108,9 @@ def export_forms(
     if location and form.precision == "fp32":
         hint = "add --precision int8 or fp16"
         raise error("bad-option", "an export in fp32 reads no data", hint=hint)
-    found = Folder.existing(Path(folder))
-    spec, weights = found.path / SPEC, found.path / WEIGHTS
-    network = compile_spec(spec)
-    flat, provenance = inline(network.graph), stored_provenance(found.path)
-    if provenance.function != function_hash(flat):
-        message = f"{spec} no longer computes the function that the weights were made for"
-        hint = "undo the change, or train again; each run keeps its own spec.yaml"
-        raise error("changed-function", message, hint=hint)
-    arrays = match(read_weights(weights), flat, str(weights), skip_new=False)
-    _check_model_source(found, network, arrays, provenance)
+    compiled = CompiledFolder.read(folder)
+    found, network, provenance = compiled.folder, compiled.network, compiled.provenance
+    arrays = exportable_weights(compiled)
     wanted, plain = file_names(network), form == Form() and packing == Packing()
 
     def write(draft: Draft, path: Path) -> Form:
@@ -128,10 +135,7 @@ def export_forms(
         path = _destination(Path(output or found.path), file_name(name, form, packing.any_size))
         if not plain or path.resolve() != (found.path / name).resolve():
             return {path: write(draft, path)}
-    with found.updating() as staging:
-        for name, chosen in wanted.items():
-            write_entry(network, chosen, arrays, provenance, staging / name)
-    _mention_stale(found.path)
+    export_entries(compiled, arrays, wanted)
     return {found.path / name: form for name in wanted}
 
 

@@ -1,11 +1,10 @@
 """A build folder: what netc wrote there, what the user has changed, and replacing it safely."""
 
 import hashlib
-import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,11 +12,16 @@ from netc.backends.external_data import remove_stale_data
 from netc.diagnostics import error, quoted
 from netc.ir.network import Entry, Network
 from netc_runtime import data
+from netc_runtime.data import INITIAL as INITIAL
+from netc_runtime.data import SPEC as SPEC
+from netc_runtime.data import WEIGHTS as WEIGHTS
 
+from . import updates
 from .faults import Location
+from .weight_files import function_of
 
-WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
-SPEC, MANIFEST = "spec.yaml", "build.json"
+# While a changed network trains: the update that gives the trained weights their sources back.
+_UNDO = ".undo"
 _SAMPLE = 1 << 20
 
 
@@ -29,6 +33,13 @@ def file_names(network: Network) -> dict[str, Entry]:
 
 def default_folder(spec: Location) -> Path:
     return Path("build", Path(spec).stem)
+
+
+def stored_provenance(folder: Path) -> data.Provenance:
+    if (found := data.read_provenance(folder / WEIGHTS)) is None:
+        hint = "bring in weights from elsewhere with `netc build SPEC --weights FILE`"
+        raise error("bad-weights", f"netc did not write {folder / WEIGHTS}", hint=hint)
+    return found
 
 
 def _digest(content: bytes) -> str:
@@ -46,25 +57,41 @@ def _fingerprint(path: Path) -> str:
         return _digest(b"%d%b%b" % (size, start, file.read()))
 
 
+def _is_recorded(name: str) -> bool:
+    """Weights say themselves who wrote them, and a model's data is named for its content."""
+    return name != data.MANIFEST and not name.endswith((".safetensors", ".data"))
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
+        """It first completes what a killed command has left."""
         self.path = path
-        self.model_hash = ""  # `code_hash` of model.py as it was written
-        self._written: dict[str, list[str]] = {}  # the newest last
-        try:
-            manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
-            self.model_hash, self._written = manifest["model"], dict(manifest["files"])
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            pass  # without a record, every file that is there counts as the user's
+        self._read()
+        if (path / data.PENDING).exists() or (path / _UNDO).exists():
+            try:
+                with data.locked(path):
+                    self.settle()
+            except data.Error as failure:
+                if failure.code != "busy":  # that command is alive
+                    raise
 
     @classmethod
     def existing(cls, path: Path) -> "Folder":
+        folder = cls(path)
         if missing := [name for name in (SPEC, "model.py", WEIGHTS) if not (path / name).is_file()]:
             message = f"{path} is not a build folder: it has no {missing[0]}"
             raise error(
                 "no-file", message, hint="`netc build SPEC` writes one, by default in build/"
             )
-        return cls(path)
+        return folder
+
+    def _read(self) -> None:
+        self._seen = self._versions()
+        self.model_hash, self._written = data.read_manifest(self.path)
+
+    def _versions(self) -> list[tuple[int, int]]:
+        paths = [self.path / name for name in (data.MANIFEST, WEIGHTS)]
+        return [(s.st_ino, s.st_mtime_ns) for s in map(os.stat, filter(os.path.exists, paths))]
 
     def edited(self, name: str) -> bool:
         path = self.path / name
@@ -86,6 +113,12 @@ class Folder:
             )
         return kept
 
+    def unused_sources(self, used: Collection[str]) -> list[str]:
+        """Those that an earlier build wrote, and that are still as it wrote them."""
+        names = (name for name in self._written if name.endswith(".py") and name not in used)
+        inside = (n for n in names if (self.path / n).resolve().is_relative_to(self.path.resolve()))
+        return [name for name in inside if ".." not in name and not self.edited(name)]
+
     def trained_weights(self, force: bool) -> data.Provenance | None:
         """What the folder's weights say of themselves, if they are worth more than a seed."""
         path = self.path / WEIGHTS
@@ -93,7 +126,9 @@ class Folder:
             return None
         try:
             found = data.read_provenance(path)
-        except data.Error:
+        except data.Error as failure:
+            if failure.code == "newer-format":
+                raise
             found = None
         if found is None and not force:
             hint = "move it away and give it to --weights, or use --force"
@@ -102,68 +137,56 @@ class Folder:
         return found if found and found.trained else None
 
     @contextmanager
-    def snapshot(self) -> Iterator[Callable[[], None]]:
-        """Yields a function that puts the sources and the initial weights back as they are now."""
-        paths = self._replaceable()
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
-            copies = {Path(scratch, str(index)): path for index, path in enumerate(paths)}
-            for copy, original in copies.items():
-                try:
-                    os.link(original, copy)  # enough, since netc never writes into a file
-                except OSError:
-                    shutil.copyfile(original, copy)
-
-            def restore() -> None:
-                for copy, original in copies.items():
-                    os.replace(copy, original)
-                for added in self._replaceable() - paths:
-                    added.unlink()
-
-            yield restore
-
-    def _replaceable(self) -> set[Path]:
-        """The files that starting a run may replace."""
-        names = [*(name for name in self._written if not name.endswith(".onnx")), INITIAL, MANIFEST]
-        return {self.path / n for n in names if self._holds(n) and (self.path / n).is_file()}
-
-    @contextmanager
-    def updating(self, model_hash: str | None = None) -> Iterator[Path]:
-        """Yields an empty folder. If the block ends well, its files move into the build folder."""
+    def _scratch(self) -> Iterator[Path]:
+        """An empty folder on the same disk, with the lock held: the next holder clears it away."""
         with (
             data.locked(self.path),
             tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch,
         ):
-            staging = Path(scratch)
-            yield staging
-            names = sorted(
-                p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file()
-            )
-            names.sort(key=lambda name: name.endswith(".onnx"))  # after the data that they point to
-            new = {
-                n: [_fingerprint(staging / n)]
-                for n in names
-                if not n.endswith((".safetensors", ".data"))
-            }
-            # Until every file has moved, either version counts as netc's own.
-            self._record({name: self._written.get(name, []) + found for name, found in new.items()})
-            for name in names:
-                (self.path / name).parent.mkdir(exist_ok=True, parents=True)
-                os.replace(staging / name, self.path / name)
-            self.model_hash = model_hash or self.model_hash
-            self._record(new)
-        for name in (name for name in names if name.endswith(".onnx")):
-            remove_stale_data(self.path / name, keep=names)
+            yield Path(scratch)
 
-    def remove_others(self, texts: Mapping[str, str]) -> None:
-        """Remove the source files that an earlier build wrote, and this one has no use for."""
-        for name in self._written.keys() - texts.keys():
-            if name.endswith(".py") and self._holds(name) and not self.edited(name):
-                (self.path / name).unlink(missing_ok=True)
+    @contextmanager
+    def updating(
+        self, model_hash: str | None = None, removed: Iterable[str] = (), undoable: bool = False
+    ) -> Iterator[Path]:
+        """Yields an empty folder. If the block ends well, its files move into the build folder.
 
-    def _holds(self, name: str) -> bool:
-        return (self.path / name).resolve().is_relative_to(self.path.resolve())
+        `settle` undoes an `undoable` update, unless a run has since left weights that belong to it.
+        """
+        with self._scratch() as update:
+            if self._versions() != self._seen or (self.path / data.PENDING).exists():
+                message = f"another command has written to {self.path} since this one began"
+                raise error("busy", message, hint="run this one again")
+            yield update
+            names = updates.names_in(update)
+            new = {name: [_fingerprint(update / name)] for name in filter(_is_recorded, names)}
+            for name, (digest,) in new.items():
+                path = self.path / name
+                if path.suffix != ".onnx" and path.is_file() and _fingerprint(path) == digest:
+                    (update / name).unlink()
+            for name in removed:
+                updates.mark_removed(update, name)
+            data.write_manifest(update, model_hash or self.model_hash, self._written | new)
+            if undoable:
+                with self._scratch() as inverse:
+                    updates.write_inverse(update, self.path, inverse)
+                    os.replace(inverse, self.path / _UNDO)
+            updates.apply(update, self.path)
+            self._read()
+            for name in (name for name in names if name.endswith(".onnx")):
+                remove_stale_data(self.path / name, keep=names)
 
-    def _record(self, files: Mapping[str, list[str]]) -> None:
-        self._written |= files
-        manifest = {"format": 1, "model": self.model_hash, "files": self._written}
-        data.write_text(self.path / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+    def settle(self) -> None:
+        """Leave the folder's sources with the weights that they belong to. It needs the lock."""
+        updates.finish(self.path)
+        self._read()
+        if not (undo := self.path / _UNDO).exists():
+            return
+        if function_of(self.path / INITIAL) in (None, function_of(self.path / WEIGHTS)):
+            shutil.rmtree(undo)
+            return
+        for name in updates.names_in(undo):
+            if _is_recorded(target := updates.target_of(name)) and self.edited(target):
+                (undo / name).unlink()
+        updates.apply(undo, self.path)
+        self._read()

@@ -26,6 +26,7 @@ _NOT_COPIED = ("kit/data.py", "kit/probing.py")
 class ProjectFiles:
     texts: dict[str, str]  # all of them, by their paths in the folder
     kept: list[str]  # those that stay as the user has them
+    unused: list[str]  # those of an earlier build
     remarks: list[Diagnostic]
 
     @property
@@ -72,4 +73,6 @@ def plan_files(network: Network, spec: Location, folder: Folder, force: bool) ->
     others = {name: text for name, text in texts.items() if name not in source}
     edited = [] if force else folder.sort_out(others, list(file_names(network)))
     remark = note("edited-file", f"kept your changes to {quoted(edited)}", "--force undoes them")
-    return ProjectFiles(texts, source + edited, [remark] if edited else [])
+    return ProjectFiles(
+        texts, source + edited, folder.unused_sources(texts), [remark] if edited else []
+    )

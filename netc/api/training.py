@@ -4,29 +4,37 @@ import importlib
 import json
 import math
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netc.diagnostics import error
+from netc.diagnostics import Error, error
 from netc.ir.network import Network
 from netc.passes import function_hash, inline
 from netc.spec import Overrides
-from netc_runtime.data import LAST, locked, read_request, run_to_resume
+from netc_runtime.data import (
+    LAST,
+    begin_run,
+    discard_run,
+    is_waiting,
+    locked,
+    read_request,
+    read_run_state,
+    run_to_resume,
+)
 
-from .exporting import export
+from .compiled import CompiledFolder
+from .exporting import export_entries, exportable_weights
 from .faults import Location, reporting, require
-from .folder import INITIAL, WEIGHTS, Folder, default_folder
+from .folder import INITIAL, WEIGHTS, Folder, default_folder, file_names
 from .project_files import plan_files
 from .sizing import compile_sized
 from .starting_weights import starting_weights
-from .verifying import Verified, verify
-from .weight_files import provenance_of, write_weights
+from .verifying import Verified, verify_entries
+from .weight_files import function_of, write_weights
 
 
 @dataclass(frozen=True)
@@ -64,11 +72,6 @@ def _run_script(folder: Path, arguments: list[str]) -> dict[str, Any]:
     return result
 
 
-def _function_of(weights: Path) -> str | None:
-    found = provenance_of(weights) if weights.exists() else None
-    return found.function if found else None
-
-
 @dataclass(frozen=True)
 class _Resumed:
     run: Path
@@ -81,7 +84,8 @@ def _resumed(path: Path) -> _Resumed | None:
     if (run := run_to_resume(path)) is None:
         return None
     if (checkpoint := run / LAST).exists():
-        return _Resumed(run, _function_of(checkpoint), checkpoint)
+        read_run_state(run)  # what train.py would refuse is refused before anything is replaced
+        return _Resumed(run, function_of(checkpoint), checkpoint)
     request = read_request(run)
     return _Resumed(run, request["function"], data=request["data"])
 
@@ -98,22 +102,6 @@ def _check_numbers(epochs: int | None, nproc: int | None, save_every: float | No
         raise error("bad-option", f"`save_every` must be 0 or more seconds, not {save_every}")
 
 
-@contextmanager
-def _undone_on_failure(folder: Folder, function: str, force: bool) -> Iterator[None]:
-    """A failed run of another network must not part the folder's weights from their sources."""
-    old = folder.trained_weights(force)
-    if old is None or old.function == function:
-        yield
-        return
-    with folder.snapshot() as restore:
-        try:
-            yield
-        except BaseException:
-            if _function_of(folder.path / WEIGHTS) == old.function:
-                restore()
-            raise
-
-
 def _prepare(
     network: Network,
     spec: Location,
@@ -122,21 +110,34 @@ def _prepare(
     resume: bool,
     force: bool,
 ) -> None:
-    """Write the project, and leave trained weights and ONNX files until the run has new ones."""
+    """Write the project, and leave trained weights and their ONNX files until the run has ended."""
     files, path = plan_files(network, spec, folder, force), folder.path
-    name = INITIAL if folder.trained_weights(force) else WEIGHTS
+    function, trained = function_hash(inline(network.graph)), folder.trained_weights(force)
+    name = INITIAL if trained else WEIGHTS
     present = path / (name if (path / name).exists() else WEIGHTS)
-    in_place = resume and _function_of(present) == function_hash(inline(network.graph))
+    in_place = resume and function_of(present) == function
     start = None if in_place else starting_weights(network, weights, for_training=True)
-    with folder.updating(files.model_hash) as staging:
+    removed = files.unused if trained else [*files.unused, INITIAL]
+    if not trained and not force and function_of(path / WEIGHTS) not in (None, function):
+        removed += file_names(network)  # they hold the seeded weights of another network
+    undoable = trained is not None and trained.function != function
+    with folder.updating(files.model_hash, removed, undoable) as staging:
         files.write(staging)
         if start:
             write_weights(staging / name, start.arrays, start.provenance)
-    if name == WEIGHTS:
-        (path / INITIAL).unlink(missing_ok=True)
-    folder.remove_others(files.texts)
     for remark in (*network.remarks, *files.remarks, *(start.notes if start else ())):
         print(remark, file=sys.stderr)
+
+
+def _new_run(folder: Path, arguments: list[str], request: dict[str, Any]) -> dict[str, Any]:
+    """The run is numbered at once, so that --resume finds it after a kill in torch's import."""
+    run = begin_run(folder, request | {"waiting": True})
+    try:
+        return _run_script(folder, arguments)
+    except Error:
+        if is_waiting(run):
+            discard_run(run)
+        raise
 
 
 @reporting
@@ -160,10 +161,8 @@ def train(
 ) -> Trained:
     """Progress goes to stderr. The folder's earlier results stay until the run has ended well."""
     _check_numbers(epochs, nproc, save_every)
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
-        hint = "give auto, cpu, cuda or cuda:N"
-        raise error("bad-option", f"there is no device `{device}`", hint=hint)
     path = Path(output) if output else default_folder(spec)
+    folder = Folder(path)
     resumed = _resumed(path) if resume else None
     checkpoint, data = (resumed.checkpoint, data or resumed.data) if resumed else (None, data)
     # A new run is sized by its data, and takes only vocabularies from its starting weights.
@@ -190,12 +189,19 @@ def train(
         "save-every": save_every,
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    arguments += ["--resume"] * resume + ["--no-cache"] * (not cache) + ["--compile"] * compile
+    arguments += ["--no-cache"] * (not cache) + ["--compile"] * compile
+    location = data and (os.path.abspath(data) if os.path.exists(data) else os.fspath(data))
+    request = {"function": function, "data": location, "epochs": epochs}
     with locked(path):
-        folder = Folder(path)
-        with _undone_on_failure(folder, function, force):
+        try:
             _prepare(network, spec, folder, weights, resumed is not None, force)
-            result = _run_script(path, arguments)
-        export(path)
-        verified = verify(path, device="cpu" if device == "cpu" else "auto")
+            if resumed:
+                result = _run_script(path, [*arguments, "--resume"])
+            else:
+                result = _new_run(path, arguments, request)
+        finally:
+            folder.settle()
+        compiled = CompiledFolder.read(path)
+        export_entries(compiled, exportable_weights(compiled), file_names(compiled.network))
+        verified = verify_entries(compiled, "cpu" if device == "cpu" else "auto")
     return Trained(path, result["run"], result["kept"], result["history"], verified)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from netc.diagnostics import Position, error
 from netc_runtime import data
@@ -18,7 +18,7 @@ def find_weights(location: Location, at: Position | None = None) -> Path:
     """A file; a build folder; or `hf://OWNER/MODEL[/FILE]`, which is downloaded once."""
     text = os.fspath(location)
     if not text.startswith(_HUB):
-        path = Path(text, "weights.safetensors") if os.path.isdir(text) else Path(text)
+        path = Path(text, data.WEIGHTS) if os.path.isdir(text) else Path(text)
         if not path.is_file():
             raise error("no-file", f"there is no file of weights at {path}", at)
         return path
@@ -41,6 +41,11 @@ def provenance_of(path: Path) -> data.Provenance | None:
     return None if _is_pickle(path) else data.read_provenance(path)
 
 
+def function_of(path: Path) -> str | None:
+    found = provenance_of(path) if path.exists() else None
+    return found.function if found else None
+
+
 def read_weights(path: Path) -> data.Arrays:
     if _is_pickle(path):
         require("torch", f"reading {path.name}", "train")
@@ -50,13 +55,14 @@ def read_weights(path: Path) -> data.Arrays:
     import ml_dtypes  # noqa: F401  (importing it teaches NumPy bfloat16)
 
     try:
-        arrays: data.Arrays = load_file(path)
+        with safe_open(path, "numpy", backend="pread") as file:  # mapped pages are a second copy
+            names = [name for name in file.offset_keys() if not name.startswith("optimizer/")]
+            return {name: file.get_tensor(name) for name in names}
     except SafetensorError as failure:
         raise error("bad-weights", f"{path} is not a whole safetensors file: {failure}") from None
     except (TypeError, AttributeError, KeyError) as failure:
         message = f"{path} holds numbers of a type that netc does not read: {failure}"
         raise error("bad-weights", message, hint="save it as float32, float16 or bf16") from None
-    return {name: array for name, array in arrays.items() if not name.startswith("optimizer/")}
 
 
 def write_weights(path: Path, arrays: data.Arrays, provenance: data.Provenance) -> None:

@@ -22,12 +22,17 @@ def read_tensors(path: Path) -> Tensors:
         raise data.Error("bad-weights", f"{path} is damaged: {error}") from None
 
 
-def load_weights(model: nn.Module, path: Path, layout: Layout | None = None) -> Tensors:
-    """Into a whole network. Returns the file's other tensors: those of the optimiser."""
+def load_weights(
+    model: nn.Module, path: Path, layout: Layout | None = None, mapped: bool = False
+) -> Tensors:
+    """Into a whole network. Returns the file's other tensors: those of the optimiser.
+
+    `mapped` weights are the file's own pages. That unties them, so it is not for training.
+    """
     tensors = layout.lead(lambda: read_tensors(path)) if layout else read_tensors(path)
     others = {name: tensors.pop(name) for name in list(tensors) if name.startswith(_OPTIMIZER)}
     try:
-        model.load_state_dict(tensors)
+        model.load_state_dict(tensors, assign=mapped)
     except RuntimeError as error:
         raise data.Error("bad-weights", f"{path} does not fit model.py. {error}") from None
     return others

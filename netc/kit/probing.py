@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .checkpoints import load_weights
 from .data import Arrays, Error
@@ -15,14 +16,27 @@ from .data import Arrays, Error
 Calls = dict[str, list[tuple[Any, Any]]]  # for each module, each call's first input and its output
 
 
+class _Undrawn(TorchFunctionMode):
+    """Leaves out the random start of each parameter, whose memory is then never touched."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        first = next(iter((*args, *(kwargs or {}).values())), None)
+        if isinstance(first, nn.Parameter) and func.__name__.endswith(("uniform_", "normal_")):
+            return first
+        return func(*args, **(kwargs or {}))
+
+
 def load_model(source: Path, name: str, weights: Path) -> nn.Module:
     module = types.ModuleType("model")
     try:  # compiled afresh: a cached .pyc can miss an edit that is made within the same second
         exec(compile(source.read_bytes(), source, "exec"), vars(module))
-        model: nn.Module = getattr(module, name)()
+        with _Undrawn():
+            model: nn.Module = getattr(module, name)()
     except Exception as error:
         raise Error("edited-model", f"{source} does not build `{name}`: {error!r}") from None
-    load_weights(model, weights)
+    load_weights(model, weights, mapped=True)
     return model.eval()
 
 

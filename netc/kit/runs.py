@@ -1,6 +1,5 @@
 """A run's folder: its checkpoints and its metrics. Nothing here is a pickle."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +13,6 @@ from safetensors.torch import save_file
 from . import data
 from .checkpoints import Tensors
 from .metrics import Metrics
-
-WEIGHTS, INITIAL = "weights.safetensors", "initial.safetensors"
 
 
 @dataclass
@@ -58,12 +55,12 @@ def _save(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
         if tensor.data_ptr() in seen:
             plain[name] = tensor.clone()
         seen.add(tensor.data_ptr())
-    with _writing(path), data.replacing(path) as scratch:
+    with _writing(path), data.replacing(path, durable=True) as scratch:
         save_file(plain, scratch, metadata)
 
 
 def _copy(source: Path, target: Path) -> None:
-    with _writing(target), data.replacing(target) as scratch:
+    with _writing(target), data.replacing(target, durable=True) as scratch:
         shutil.copyfile(source, scratch)
 
 
@@ -75,25 +72,14 @@ class Run:
 
     @classmethod
     def create(cls, project: Path, request: dict[str, Any]) -> "Run":
-        """`request` is what --resume needs until there is a checkpoint."""
-        numbers = [int(folder.name) for folder in data.run_folders(project)]
-        folder = project / "runs" / str(max(numbers, default=0) + 1)
-        scratch = folder.with_name(f".partial-{folder.name}")
-        with _writing(folder):
-            data.write_text(scratch / data.REQUEST, json.dumps(request) + "\n")
-            if (project / "spec.yaml").exists():  # so that its weights outlive a change of the spec
-                shutil.copyfile(project / "spec.yaml", scratch / "spec.yaml")
-            scratch.rename(folder)
-        return cls(folder)
+        with _writing(project / "runs"):
+            return cls(data.begin_run(project, request))
 
     def discard(self) -> None:
-        """Of a run that could not begin."""
-        shutil.rmtree(self.folder)
-        if not any(self.folder.parent.iterdir()):
-            self.folder.parent.rmdir()
+        data.discard_run(self.folder)
 
     def read_state(self) -> State:
-        stored = json.loads(data.read_metadata(self.last)[data.RUN_STATE])
+        stored = data.read_run_state(self.folder)
         underway = stored.pop("underway", None)
         return State(**stored, underway=Underway(**underway) if underway else None)
 
@@ -102,11 +88,7 @@ class Run:
 
     def save_last(self, tensors: Tensors, provenance: data.Provenance, state: State) -> None:
         stored = {key: value for key, value in vars(state).items() if value is not None}
-        _save(
-            self.last,
-            tensors,
-            provenance.metadata() | {data.RUN_STATE: json.dumps(stored, default=vars)},
-        )
+        _save(self.last, tensors, provenance.metadata() | data.run_state_metadata(stored))
         self.save_metrics(state)
 
     def save_metrics(self, state: State) -> None:
@@ -115,6 +97,6 @@ class Run:
 
     def publish(self, project: Path) -> None:
         """Make the kept weights the folder's. Those that runs start from are set aside first."""
-        if not (project / INITIAL).exists():
-            _copy(project / WEIGHTS, project / INITIAL)
-        _copy(self.best, project / WEIGHTS)
+        if not (project / data.INITIAL).exists():
+            _copy(project / data.WEIGHTS, project / data.INITIAL)
+        _copy(self.best, project / data.WEIGHTS)

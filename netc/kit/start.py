@@ -1,11 +1,11 @@
 """Where a run starts: at the folder's initial weights, or at the last run's checkpoint."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import data
-from .runs import INITIAL, WEIGHTS, Run, State
+from .data import INITIAL, WEIGHTS
+from .runs import Run, State
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,7 @@ class Start:
 
 
 def edited_model(folder: Path) -> str | None:
-    try:
-        written = json.loads((folder / "build.json").read_text(encoding="utf-8"))["model"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        written = None  # without the record, model.py counts as the user's
+    written, _ = data.read_manifest(folder)
     found = data.code_hash((folder / "model.py").read_bytes())
     return None if found == written else found
 
@@ -43,6 +40,11 @@ def _another_network(run: Run) -> data.Error:
 
 
 def find_start(folder: Path, resume: bool) -> Start:
+    if (folder / data.PENDING).exists():  # model.py may be another network's than the weights are
+        message = f"a command was killed while it replaced the files of {folder}"
+        raise data.Error("training", message, f"`netc export {folder}` completes them")
+    if (folder / WEIGHTS).exists():  # the run will replace them, so a newer format is refused now
+        data.read_provenance(folder / WEIGHTS)
     initial = folder / (INITIAL if (folder / INITIAL).exists() else WEIGHTS)
     provenance, edited = _provenance(initial), edited_model(folder)
     if not resume or (found := data.run_to_resume(folder)) is None:

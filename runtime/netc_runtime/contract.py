@@ -12,10 +12,11 @@ import numpy as np
 
 from .data import Arrays, Error, Field, Holdout, Image, Noise, Text
 from .data.fields import without_noise
-from .data.provenance import KEY, dump_record, load_record
+from .data.provenance import KEY, dump_record, load_record, parse_versioned
 
 SHAPE_NODE_PREFIX = "shape:"  # arithmetic on sizes, which ONNX Runtime rightly keeps on the CPU
 FORM_KEY = "netc.export"
+_FORM_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -158,12 +159,15 @@ class Form:
     comparison: dict[str, Any] | None = None
 
     def metadata(self) -> dict[str, str]:
-        return {} if self == Form() else {FORM_KEY: json.dumps(asdict(self))}
+        record = {"format": _FORM_FORMAT, **asdict(self)}
+        return {} if self == Form() else {FORM_KEY: json.dumps(record)}
 
 
 def read_form(metadata: Mapping[str, str]) -> Form:
     try:
-        record = json.loads(metadata.get(FORM_KEY, "{}"))
+        record = parse_versioned(
+            metadata.get(FORM_KEY, "{}"), _FORM_FORMAT, f"the model's {FORM_KEY}"
+        )
         form = Form(**{key: record[key] for key in Form.__dataclass_fields__ if key in record})
         if form.rows is not None and operator.index(form.rows) < 1:
             raise ValueError(f"{form.rows} rows")

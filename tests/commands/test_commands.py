@@ -104,7 +104,7 @@ def test_wrong_usage_is_status_2(line):
     assert "Usage:" in call(line, 2).stderr
 
 
-@pytest.mark.parametrize("option", [{"epochs": 0}, {"device": "tpu"}])
+@pytest.mark.parametrize("option", [{"epochs": 0}, {"save_every": -1}])
 def test_python_callers_get_an_error_for_wrong_usage(option):
     assert refusal(netc.train, "net.yaml", **option).code == "bad-option"
 

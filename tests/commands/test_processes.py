@@ -81,7 +81,7 @@ def test_the_project_trains_without_netc_and_shows_a_bar_on_a_terminal(tmp_path)
 
 def test_an_error_in_the_run_reaches_the_caller(tmp_path):
     project = Project(tmp_path, points(loss="mean(log(out))"))
-    with pytest.raises(netc.Error, match=r"error\[training\]: the loss is nan"):
+    with pytest.raises(netc.Error, match=r"error\[diverged\]: the loss is nan"):
         netc.train(project.spec, project.folder)
 
 

@@ -11,17 +11,19 @@ from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 
+from .dates import Date
 from .errors import Error
 from .fields import Class, Field, Noise, Tensor
+from .holdouts import Holdout
+from .labels import Labels
 from .pictures import Image, Mask
 from .sequences import Frames, Text
-from .splits import Holdout
 
-FORMAT = 2  # it only adds keys to format 1, each with a default
+FORMAT = 3  # each format only adds keys to the one before, and each key has a default
 KEY = "netc"  # in the metadata of safetensors and ONNX files
 
 _KINDS: dict[str, type[Field]] = {
-    f.kind: f for f in (Image, Mask, Class, Tensor, Frames, Text, Noise)
+    f.kind: f for f in (Image, Mask, Class, Labels, Tensor, Date, Frames, Text, Noise)
 }
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 Record = TypeVar("Record")
@@ -39,17 +41,24 @@ def dump_record(record: dict[str, Any]) -> str:
     return json.dumps({"format": FORMAT, **record}, default=plain)
 
 
+def parse_versioned(text: str | bytes, newest: int, path: Path | str) -> dict[str, Any]:
+    """A JSON object without its `format`, which is 1 if it has none. Damage is a ValueError."""
+    try:
+        record = json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(record, dict) or not isinstance(version := record.pop("format", 1), int):
+        raise ValueError("not a record with a format")
+    if version > newest:
+        message = f"{path} is in format {version}, and this netc reads up to {newest}"
+        raise Error("newer-format", message, "upgrade netc")
+    return record
+
+
 def load_record(text: str, path: Path, build: Callable[..., Record]) -> Record:
     """`build` takes the record's keys as arguments."""
     try:
-        record: dict[str, Any] = json.loads(text)
-        version = record.pop("format")
-        if version > FORMAT:
-            raise Error(
-                "newer-format",
-                f"{path} is in format {version}, and this netc reads up to {FORMAT}",
-                "upgrade netc",
-            )
+        record = parse_versioned(text, FORMAT, path)
         record["fields"] = tuple(map(field_from_json, record["fields"]))
         record["holdout"] = record["holdout"] and Holdout(**record["holdout"])
         return build(**record)
