@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 _MOST_CANDIDATES = 500  # of the names that a hint is chosen from, so that each takes bounded time
+_LONGEST_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class Position(NamedTuple):
         return self.text[self.column - 1 : self.column - 1 + most]
 
 
+def _legible(line: str) -> str:
+    """Messages quote the user's text, which may be long or hold a terminal's control codes."""
+    if len(line) > _LONGEST_LINE:
+        line = f"{line[: _LONGEST_LINE // 2]} ... {line[-_LONGEST_LINE // 2 :]}"
+    return "".join(c if c.isprintable() else " " for c in line)
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     code: str  # stable, and listed in codes.py
@@ -51,7 +59,7 @@ class Diagnostic:
         if at := self.position:
             margin = " " * len(str(at.line))
             start = max(0, at.column - 100)
-            shown = "".join(c if c.isprintable() else " " for c in at.text[start : start + 200])
+            shown = at.text[start : start + 200]
             carets = " " * (at.column - 1 - start) + "^" * min(max(at.width, 1), 100)
             lines += [
                 f"{margin}--> {at}{self.context}",
@@ -63,7 +71,7 @@ class Diagnostic:
             lines += [f"{margin} | {line}" for line in self.label.splitlines()]
         if self.hint:
             lines.append(f"{margin} = hint: {self.hint}")
-        return "\n".join(lines)
+        return "\n".join(map(_legible, "\n".join(lines).split("\n")))
 
     def place(self) -> tuple[str, int, int]:
         """A key that sorts by file, line and column."""

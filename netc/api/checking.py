@@ -1,5 +1,6 @@
 """`netc check`."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,11 +61,10 @@ def _rows(graph: Graph) -> list[LayerRow]:
         scales = isinstance(node.op, ScalePixels | Standardise) and node.inputs[0] in graph.inputs
         if node.skipped or scales or isinstance(node.op, FillPadding | Lengths):
             continue
-        flat = inline(Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs))
+        alone = Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs)
+        flat = inline(alone) if isinstance(node.op, Call) else alone
         found = node.outputs[0].type
-        copies = 1
-        for _, size in found.folded:
-            copies *= size if isinstance(size, int) else 1
+        copies = math.prod(int(size) for _, size in found.folded if isinstance(size, int))
         weights = {name: w for name, w in weights_of(flat).items() if name not in counted}
         parameters = sum(w.size for w in weights.values() if w.learned and not w.tied_to)
         counted.update(weights)

@@ -17,5 +17,7 @@ def schema(output: Location | None = None) -> dict[str, Any]:
     if output is not None:
         if Path(output).suffix != ".json":  # most likely a spec, which must not be replaced
             raise error("bad-option", f"the schema goes in a .json file, not in {output}")
-        Path(output).write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
+        from netc_runtime.data import write_text  # NumPy is slow to import
+
+        write_text(Path(output), json.dumps(found, indent=2) + "\n")
     return found

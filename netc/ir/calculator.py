@@ -43,15 +43,23 @@ class CannotCalculate(Exception):
     pass
 
 
+def is_plain(value: object) -> bool:
+    """Whether a spec can hold it: text, null, or a real number that can be printed."""
+    return isinstance(value, str | None) or (isinstance(value, int | float) and abs(value) < 1e300)
+
+
+def _bounded(result: Any) -> Any:
+    if not isinstance(result, tuple | dict) and not is_plain(result):
+        raise CannotCalculate("the result is too large, or is no real number")
+    return result
+
+
 def _arithmetic(op: ast.operator, left: Any, right: Any) -> Any:
     if not isinstance(left, int | float) or not isinstance(right, int | float):
         raise CannotCalculate(f"arithmetic needs numbers, not {left!r} and {right!r}")
     if isinstance(op, ast.Pow):
         math.pow(left, right)  # overflows at once, where integers would take for ever
-    result = _OPERATORS[type(op)](left, right)
-    if not abs(result) < 1e300:
-        raise CannotCalculate("the result is too large")
-    return result
+    return _bounded(_OPERATORS[type(op)](left, right))
 
 
 def calculate(tree: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
@@ -59,7 +67,7 @@ def calculate(tree: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
 
     def value(node: ast.expr) -> Any:
         match node:
-            case ast.Constant(value=constant) if isinstance(constant, int | float | str | None):
+            case ast.Constant(value=constant) if is_plain(constant):
                 return constant
             case ast.Name() | ast.Attribute():
                 return look_up(node)
@@ -85,7 +93,7 @@ def calculate(tree: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
                 arguments = [value(argument) for argument in node.args]
                 if name == "round" and any(abs(digits) > 20 for digits in arguments[1:]):
                     raise CannotCalculate("`round` takes at most 20 digits")
-                return FUNCTIONS[name](*arguments)
+                return _bounded(FUNCTIONS[name](*arguments))
         raise CannotCalculate(
             f"only arithmetic, comparisons and {', '.join(FUNCTIONS)} are allowed"
         )

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from netc.ir import (
     DEFAULT,
     Amount,
     Code,
-    Count,
     Invalid,
     OnnxWriter,
     Op,
@@ -18,6 +19,8 @@ from netc.ir import (
     Weight,
     call,
 )
+
+MOST_TOWERS = 1024
 
 Table = tuple[tuple[Amount, ...], ...]
 
@@ -44,7 +47,7 @@ class Towered(Op):
     initialisable = True
 
     bias: bool = True
-    towers: Count = 1
+    towers: Annotated[int, Field(ge=1, le=MOST_TOWERS)] = 1
     reads: Literal["all", "own"] | Table = "all"
 
     def width(self) -> int:

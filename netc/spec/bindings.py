@@ -1,28 +1,39 @@
 """`$` expressions in a spec's values."""
 
 import ast
-import math
+import copy
+import functools
+import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from netc.diagnostics import error, nearest
 from netc.ir import Invalid, TensorType, literal
-from netc.ir.calculator import FUNCTIONS, CannotCalculate, calculate
+from netc.ir.calculator import FUNCTIONS, CannotCalculate, calculate, is_plain
 from netc.ir.dims import traced, untraced
 
+from . import limits
 from .document import Item
 
 MARK = "_0_"  # stands for $, so that Python's parser takes the name
-_LONGEST, _MOST_VALUES = 2000, 100_000
 _REFERENCE = re.compile(r"\$(?=[A-Za-z_])")
 _WORDS = re.compile(r"(?!.*\b_)[-+\w. ]*", re.ASCII)
+_FORMS = (
+    ast.List,
+    ast.Tuple,
+    ast.Subscript,
+    ast.UnaryOp,
+    ast.BinOp,
+    ast.BoolOp,
+    ast.Compare,
+    ast.IfExp,
+)
 _LITERALS = {"true": True, "false": False, "null": None}
 _PROPERTIES: dict[str, Callable[[TensorType], Any]] = {
     "channels": lambda x: x.channels,
-    "classes": lambda x: x.classes,
+    "classes": lambda x: x.channels if x.probabilities else x.classes,
     "vocab": lambda x: x.classes,
     "height": lambda x: x.fixed(x.axis("H")),
     "width": lambda x: x.fixed(x.axis("W")),
@@ -31,22 +42,32 @@ _PROPERTIES: dict[str, Callable[[TensorType], Any]] = {
 }
 
 
-def parse_expression(item: Item, text: str) -> ast.expr:
-    try:
-        if len(text) > _LONGEST:
-            raise SyntaxError(f"it is longer than {_LONGEST} characters")
-        with warnings.catch_warnings(action="ignore"):  # Python's own, as for `1if`
-            tree = ast.parse(f"({_REFERENCE.sub(MARK, text.strip())}\n)", mode="eval").body
-        if sum(1 for _ in ast.walk(tree)) > 500:
-            raise SyntaxError("it has too many terms")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as failure:
-        reason = getattr(failure, "msg", "it is nested too deeply")
-        raise error("bad-expression", f"cannot read this expression: {reason}", item.at) from None
+@functools.lru_cache(1024)  # a block's expressions are read at each use
+def _tree(text: str) -> ast.expr:
+    if len(text) > limits.EXPRESSION_CHARACTERS:
+        raise SyntaxError(f"it is longer than {limits.EXPRESSION_CHARACTERS} characters")
+    with warnings.catch_warnings(action="ignore"):  # Python's own, as for `1if`
+        tree = ast.parse(f"({_REFERENCE.sub(MARK, text.strip())}\n)", mode="eval").body
+    if sum(1 for _ in ast.walk(tree)) > limits.EXPRESSION_NODES:
+        raise SyntaxError("it has too many terms")
+    for node in ast.walk(tree):  # in a branch that is not taken too: it reaches emitted code
+        if isinstance(node, ast.Constant) and not is_plain(node.value):
+            raise SyntaxError("it holds a number that is too large, or a value that YAML has not")
     return tree
 
 
+def parse_expression(item: Item, text: str) -> ast.expr:
+    try:
+        return _tree(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as failure:
+        reason = getattr(failure, "msg", "it is nested too deeply")
+        raise error("bad-expression", f"cannot read this expression: {reason}", item.at) from None
+
+
 def is_expression(item: Item) -> bool:
-    return isinstance(item.value, str) and _REFERENCE.search(item.value) is not None
+    """An absolute path is none, though a folder's name may hold a $."""
+    text = item.value
+    return isinstance(text, str) and bool(_REFERENCE.search(text)) and not os.path.isabs(text)
 
 
 def bare_param(item: Item | None, params: Mapping[str, Item]) -> str | None:
@@ -63,8 +84,6 @@ def check_words(value: Any, item: Item) -> Any:
     elif isinstance(value, str) and not _WORDS.fullmatch(value):
         hint = "text in a block's params is a name, such as an op's or an option's"
         raise error("bad-expression", f"a block cannot take the text {value!r}", item.at, hint=hint)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise error("bad-expression", "this number is too large", item.at)
     return value
 
 
@@ -75,6 +94,33 @@ def _size(value: Any, room: int) -> int:
             if (total := total + _size(inner, room - total)) > room:
                 break
     return total
+
+
+class _Template(ast.NodeTransformer):
+    """Takes out each name and constant. It sees the branches that were not taken, too."""
+
+    def __init__(self) -> None:
+        self.terms: list[ast.expr] = []
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Constant() | ast.Name() | ast.Attribute():
+                self.terms.append(node)
+                return ast.Name(f"{{{len(self.terms) - 1}}}")
+            case ast.Call(func=ast.Name(id=name), keywords=[]) if name in FUNCTIONS:
+                node.args = [cast(ast.expr, self.visit(argument)) for argument in node.args]
+                return node
+            case ast.expr() if not isinstance(node, _FORMS):
+                written = ast.unparse(node).replace(MARK, "$")
+                raise CannotCalculate(f"`{written}` is not allowed here")
+        return self.generic_visit(node)
+
+
+@functools.lru_cache(1024)
+def _template(tree: ast.expr) -> tuple[str, list[ast.expr]]:
+    """Python source with a numbered gap for each of its terms."""
+    template = _Template()
+    return ast.unparse(template.visit(copy.deepcopy(tree))), template.terms
 
 
 class Bindings:
@@ -96,7 +142,10 @@ class Bindings:
     def param(self, name: str) -> Any:
         if name not in self._values:
             item = self.params[name]
-            if name in self._open or len(self._open) > 40:
+            if len(self._open) > limits.PARAM_DEPTH:
+                message = f"params can follow from one another at most {limits.PARAM_DEPTH} deep"
+                raise error("too-large", message, item.at)
+            if name in self._open:
                 chain = " -> ".join([*self._open, name])
                 raise error("circular", f"these params never reach a value: {chain}", item.at)
             self._open.append(name)
@@ -111,17 +160,21 @@ class Bindings:
         bound, name = self.bind(item), bare_param(item, self.params)
         return self.origin(self.params[name]) if name else bound
 
-    def bind(self, item: Item) -> Item:
-        if isinstance(item.value, dict):
-            return replace(item, value={key: self.bind(inner) for key, inner in item.value.items()})
-        if isinstance(item.value, list):
-            return replace(item, value=[self.bind(inner) for inner in item.value])
-        if not is_expression(item):
-            return item
-        value, _ = self.evaluate(item, parse_expression(item, item.value))
-        if _size(value, _MOST_VALUES) > _MOST_VALUES:
-            raise error("too-large", f"this gives more than {_MOST_VALUES:,} values", item.at)
-        return Item.of(value, item.at, item.key_at)
+    def bind(self, whole: Item) -> Item:
+        """With a value in place of each expression."""
+        room = limits.EXPRESSION_VALUES
+
+        def bound(item: Item) -> Item:
+            nonlocal room
+            if not is_expression(item):
+                return item
+            value, _ = self.evaluate(item, parse_expression(item, item.value))
+            if (room := room - _size(value, room)) < 0:
+                message = f"this gives more than {limits.EXPRESSION_VALUES:,} values"
+                raise error("too-large", message, item.at)
+            return Item.of(value, item.at, item.key_at)
+
+        return whole.mapped(bound)
 
     def evaluate(self, item: Item, tree: ast.expr) -> tuple[Any, str]:
         """The value, and Python source for it over the enclosing block's parameters."""
@@ -129,8 +182,6 @@ class Bindings:
             value = calculate(tree, lambda node: untraced(self._look_up(node, item)[0]))
         except CannotCalculate as failure:
             raise error("bad-expression", f"cannot work this out: {failure}", item.at) from None
-        if isinstance(value, float) and not math.isfinite(value):
-            raise error("bad-expression", "this number is too large", item.at)
         if isinstance(tree, ast.Name | ast.Attribute):
             value, source = self._look_up(tree, item)
             return traced(value, source), source
@@ -140,38 +191,19 @@ class Bindings:
         return traced(value, f"({source})"), source
 
     def _source(self, tree: ast.expr, item: Item) -> str:
-        bindings = self
-
-        class Rewrite(ast.NodeTransformer):
-            def visit_Call(self, node: ast.Call) -> ast.expr:
-                return ast.Call(node.func, [self.visit(argument) for argument in node.args], [])
-
-            def visit_Name(self, node: ast.expr) -> ast.expr:
-                value, source = bindings._look_up(node, item)
-                check_words(value, item)
-                return ast.Name(source)
-
-            visit_Attribute = visit_Name
-
-        # Parsed afresh, since a transformer changes the tree. A branch that was not taken is
-        # checked too: it reaches emitted code.
-        copy = ast.parse(ast.unparse(tree), mode="eval").body
-        for node in ast.walk(copy):
-            if isinstance(node, ast.expr):
-                self._check_form(node, item)
-        return ast.unparse(Rewrite().visit(copy))
-
-    def _check_form(self, node: ast.expr, item: Item) -> None:
-        plain = ast.Constant | ast.Name | ast.Attribute | ast.List | ast.Tuple | ast.Subscript
-        operators = ast.UnaryOp | ast.BinOp | ast.BoolOp | ast.Compare | ast.IfExp
-        known = isinstance(node, ast.Call) and getattr(node.func, "id", "") in FUNCTIONS
-        if isinstance(node, ast.Constant):
-            allowed = isinstance(check_words(node.value, item), int | float | str | None)
-        else:
-            allowed = known or isinstance(node, plain | operators)
-        if not allowed:
-            written = ast.unparse(node).replace(MARK, "$")
-            raise error("bad-expression", f"`{written}` is not allowed here", item.at)
+        try:
+            template, terms = _template(tree)
+        except CannotCalculate as failure:
+            raise error("bad-expression", str(failure), item.at) from None
+        sources = []
+        for term in terms:
+            if isinstance(term, ast.Constant):
+                value, source = term.value, repr(term.value)
+            else:
+                value, source = self._look_up(term, item)
+            check_words(value, item)
+            sources.append(f"({source})" if source.startswith("-") else source)  # -3 ** 2 is -9
+        return template.format(*sources)
 
     def _look_up(self, node: ast.expr, item: Item) -> tuple[Any, str]:
         if isinstance(node, ast.Name) and node.id.lower() in _LITERALS:

@@ -9,16 +9,17 @@ from netc.ir import CHANNELS, Call, Graph, Node, TensorType, Value
 from netc.ir.dims import TracedInt, substitute, traced, untraced
 from netc.ir.types import matched_roots
 
+from . import limits
 from .bindings import Bindings, check_words, is_expression
 from .document import Item
 from .elaboration import Body
 from .layer_syntax import LAYER_KEYS, check_name
+from .merging import as_mapping
 from .report import Poisoned, check_keys
 from .scope import Scope
 from .starts import read_starts
 from .uses import Callee, Results, Use
 
-_DEEPEST = 24
 _NOT_AN_OUTPUT = "that must be a layer that computes numbers, outside any `map`"
 _OWN_TO_A_BLOCK = ("act", "dropout", "init")  # common keys that a block's params may take over
 
@@ -75,8 +76,7 @@ class Block:
     def __init__(
         self, kind: Literal["block", "module"], name: str, item: Item, top: Bindings
     ) -> None:
-        if isinstance(item.value, list):
-            item = replace(item, value={"layers": item})
+        item = as_mapping(item, (f"{kind}s", name))
         keys = ["inputs", "defaults", "init", "layers", "outputs", *["params"] * (kind == "block")]
         check_keys(item, f"the {kind} `{name}`", keys + ["spec", "build"] * (kind == "module"))
         if not item.get("layers"):
@@ -97,7 +97,7 @@ class Block:
             if param in (*LAYER_KEYS, *self.widths) and param not in _OWN_TO_A_BLOCK:
                 message = f"`{param}` cannot name a block's param: it already has a meaning"
                 raise error("bad-name", message, default.key_at)
-        self._running = False
+        self.is_used = self._running = False
         self._shared: Call | None = None  # of a module, from its first call on
         self._size = 0
 
@@ -115,6 +115,7 @@ class Block:
                 v if v.type.dtype == "int64" else body.scope.prepared(v, use.place.at)
                 for v in found
             ]
+            inputs = [body.scope.masked(value, use.place) for value in inputs]
         if self.kind == "block":
             call = self._instantiate(body, use, inputs)
             return _add_call(body, use, call, inputs or [], use.place.module)
@@ -143,8 +144,9 @@ class Block:
     def _instantiate(self, body: Body, use: Use, inputs: Sequence[Value] | None) -> Call:
         if self._running:
             raise error("circular", f"the {self.kind} `{self.name}` uses itself", use.place.at)
-        if len(body.within) >= _DEEPEST:
-            raise error("too-large", f"blocks can nest at most {_DEEPEST} deep", use.place.at)
+        if len(body.within) >= limits.BLOCK_DEPTH:
+            message = f"blocks can nest at most {limits.BLOCK_DEPTH} deep"
+            raise error("too-large", message, use.place.at)
         given = {key: check_words(item.plain(), item) for key, item in use.options.value.items()}
         for name, default in self.params.items():
             if default.value is None and name not in given:
@@ -172,7 +174,7 @@ class Block:
             body.context, scope, bindings, self.inputs[0], use.starts, within, body.repeats
         )
         errors = body.context.report.errors
-        self._running = True
+        self.is_used = self._running = True
         outputs: list[Value] = []
         with inner_body.collecting():
             inner_body.read_settings(self.item)

@@ -7,14 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from netc.diagnostics import Diagnostic, error
+from netc.diagnostics import Diagnostic, Error, error
 from netc.ir import Graph, Value
 from netc.ir.network import Entry, Network, Pretrained, Stage
+from netc.ops._towers import MOST_TOWERS
 from netc.passes import inline
 
 from . import interface
 from .bindings import Bindings
 from .callees import Block, WholeNetwork, read_outputs
+from .counting import check_size
 from .document import Item
 from .elaboration import FAILED, Body
 from .entries import Draft, EntryReader, predictions
@@ -31,8 +33,6 @@ from .scope import Scope
 from .special_layers import SPECIAL_LAYERS
 from .training import StageReader, stage_items
 from .uses import Callee, Context
-
-_MOST_TOWERS = 1024
 
 
 @contextmanager
@@ -51,13 +51,16 @@ def compile_spec(path: Path, overrides: Overrides = (), fit: Fit | None = None) 
     """Raises `Error` with every independent fault. `fit` is called only if a size is open."""
     report, network = Report(), None
     with without_collection(), report.outermost():
-        compiler = Compiler(load(path, overrides), report)
+        document = load(path, overrides)
+        check_size(document)
+        compiler = Compiler(document, report)
         if fitted := compiler.fitted(fit):
             compiler = Compiler(fitted, report)
         network = compiler.network()
-    remarks = report.finish()
+    if report.errors:
+        raise Error(*report.found())
     assert network is not None
-    return replace(network, remarks=remarks)
+    return replace(network, remarks=report.found())
 
 
 class Compiler:
@@ -71,6 +74,7 @@ class Compiler:
         self.borrowable: dict[str, Declared] = {}  # the modules' inputs, which `like` can name
         self.pretrained: list[Pretrained] = []
         self.data: dict[str, Any] = {}
+        self.blocks: list[Block] = []
         self._check_sections()
         self._declare_callees("block")
         self._declare_callees("module")
@@ -112,7 +116,8 @@ class Compiler:
                 if kind == "module" and item.get("spec"):
                     callee = self._other_spec(name, item)
                 else:
-                    callee = Block(kind, name, item, self.bindings).callee()
+                    self.blocks.append(Block(kind, name, item, self.bindings))
+                    callee = self.blocks[-1].callee()
             callees[name] = callee
 
     def _other_spec(self, name: str, item: Item) -> Callee:
@@ -169,6 +174,7 @@ class Compiler:
         )
         if not is_module:
             self._warn_of_unused(graph, entries, stages)
+            self._proofread_unused_blocks()
         seed = self._item("train").get("seed")
         called = {node.module for node in graph.nodes}
         return Network(
@@ -194,8 +200,8 @@ class Compiler:
         with self.report.collecting():
             if towers := self.document.get("towers"):
                 count = self.bindings.bind(towers).value
-                if type(count) is not int or not 1 <= count <= _MOST_TOWERS:
-                    raise towers.wrong(f"`towers` must be a whole number from 1 to {_MOST_TOWERS}")
+                if type(count) is not int or not 1 <= count <= MOST_TOWERS:
+                    raise towers.wrong(f"`towers` must be a whole number from 1 to {MOST_TOWERS}")
                 self.context.towers = count
         body.read_settings(self.document)
         errors = self.report.errors
@@ -210,6 +216,8 @@ class Compiler:
         outputs: list[Value] = []
         with self.report.collecting():
             outputs = read_outputs(self.document.get("outputs"), body)
+            if not self.document.get("outputs") and len(self.readings.declared) > 1:
+                outputs += self.readings.other_answers(outputs[0])
         whole = errors == self.report.errors and all(self.scope.values.values())
         return body, outputs if whole else []
 
@@ -226,7 +234,10 @@ class Compiler:
         with self.report.collecting():
             for item in stage_items(self._item("train"), self.bindings):
                 with self.report.collecting():
-                    stage = StageReader(self.readings, self.bindings, self.report, item).read(flat)
+                    reader = StageReader(
+                        self.readings, self.inputs, self.bindings, self.report, item
+                    )
+                    stage = reader.read(flat)
                     if stage is None and flat and self.document.get("train"):
                         hint = "write `loss`, or put `predicts: INPUT` on the last layer"
                         raise error("missing-key", "`train` needs a `loss`", item.key_at, hint=hint)
@@ -247,6 +258,19 @@ class Compiler:
                     drafts.append(reader.read(name, item, is_first=index == 0))
         return drafts
 
+    def _proofread_unused_blocks(self) -> None:
+        """Their faults are warnings: a file of blocks may hold some for another spec's needs."""
+        faults = Report()
+        with faults.outermost():
+            for block in self.blocks:
+                if not block.is_used:
+                    within = (f", in the unused {block.kind} `{block.name}`",)
+                    context = replace(self.context, report=faults)
+                    body = Body(context, Scope(), self.bindings, None, within=within)
+                    body.proofread(block.item.value["layers"])
+        for fault in faults.found():
+            self.report.add(replace(fault, severity="warning"))
+
     def _warn_of_unused(
         self, graph: Graph, entries: Sequence[Entry], stages: Sequence[Stage]
     ) -> None:
@@ -260,5 +284,6 @@ class Compiler:
             is_layer = node.outputs[0].name and node.layer in self.scope.upcoming
             if node not in used and is_layer and not node.skipped:
                 message = f"no output or loss reads `{node.layer}`"
-                warning = Diagnostic("unused-layer", message, node.position, hint=hint)
-                self.report.add(replace(warning, severity="warning"))
+                self.report.add(
+                    Diagnostic("unused-layer", message, node.position, "", hint, severity="warning")
+                )

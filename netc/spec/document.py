@@ -1,28 +1,38 @@
 """YAML 1.2 as a tree in which every value knows its place."""
 
+import functools
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
 from netc.diagnostics import Diagnostic, Error, Position, SourceText, error
 
+from . import limits
 from .reads import about_to_read
 
-MOST_VALUES, DEEPEST = 2_000_000, 64
-_MOST_ALIASED, _MOST_PROBLEMS, _LONGEST_HINT = 100_000, 50, 200
+VERSION = 1
+_MOST_PROBLEMS, _LONGEST_HINT = 50, 200
 
 _INT = re.compile(r"[-+]?[0-9]{1,300}|0x[0-9a-fA-F]{1,200}|0o[0-7]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_VERSION_LINE = re.compile(r"(?m)^(netc: +)([1-9][0-9]{0,8})\b")
 _LINE_END = "[\n\x85\u2028\u2029]"  # as YAML sees it
 _UNPRINTABLE = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_FALSE_INDENT = re.compile(r"^[ -]*[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+# Where a comma or a bracket follows, it is a token of a vocabulary that starts a line.
+_FALSE_INDENT = re.compile(r"(?m)^[ -]*+[\xa0\u2000-\u200b\u202f\u3000](?![^\n:]*[,\]])")
 _PLAIN_SPACE = "a no-break space (U+00A0) follows the colon; type a plain space"
+_SLIPS = {  # in the lines where the parser gave up
+    r"^[ -]*\t": "indent with spaces: YAML does not allow tabs",
+    r"^```": "remove the ``` lines, which are Markdown",
+    ":\xa0": _PLAIN_SPACE,
+    r"\{.*\w\[": "inside { }, put quotes around a value that holds [ ]",
+}
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -97,7 +107,19 @@ class Item:
     def updated(self, changes: Mapping[str, "Item | None"]) -> "Item":
         """This mapping with some keys set, and those given as None removed."""
         merged = {**(self.value or {}), **changes}
-        return replace(self, value={key: item for key, item in merged.items() if item is not None})
+        return self.holding({key: item for key, item in merged.items() if item is not None})
+
+    def holding(self, value: Any) -> "Item":
+        """Another value in its place."""
+        return Item(value, self.at, self.key_at)
+
+    def mapped(self, change: Callable[["Item"], "Item"]) -> "Item":
+        """With each scalar in it changed."""
+        if isinstance(self.value, dict):
+            return self.holding({key: item.mapped(change) for key, item in self.value.items()})
+        if isinstance(self.value, list):
+            return self.holding([item.mapped(change) for item in self.value])
+        return change(self)
 
     def walk(self) -> Iterator["Item"]:
         yield self
@@ -119,6 +141,7 @@ def spelling_hint(text: str) -> str | None:
     return None
 
 
+@functools.lru_cache(4096)
 def _scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
@@ -154,11 +177,9 @@ class _Reader:
     def item(self, event: Any, depth: int) -> Item:
         at, before = self.position(event.start_mark, event.end_mark), self.values
         self.values += 1
-        if depth > DEEPEST or self.values > MOST_VALUES:
-            limits = f"{MOST_VALUES:,} values, nested {DEEPEST} deep"
-            raise error("too-large", f"a spec can hold at most {limits}", at)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event.anchor or "", at, depth)
+        _check_depth(depth, at)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             hint = "a spec holds only mappings, lists, numbers and text; use `yaml.safe_dump`"
             raise error("yaml", f"the tag `{event.tag}` is not allowed", at, hint=hint)
@@ -184,9 +205,10 @@ class _Reader:
         item, size = self.anchors[anchor]
         self.values += size
         self.aliased += size
-        if self.aliased > _MOST_ALIASED or depth + _height(item) > DEEPEST:
-            message = f"aliases may repeat at most {_MOST_ALIASED:,} values, nested {DEEPEST} deep"
+        if self.aliased > limits.ALIASED_VALUES:
+            message = f"aliases can repeat at most {limits.ALIASED_VALUES:,} values"
             raise error("too-large", message, at)
+        _check_depth(depth + _height(item), at)
         return item
 
     def mapping(self, children: list[Item]) -> dict[str, Item]:
@@ -194,7 +216,7 @@ class _Reader:
         merged: dict[str, Item] = {}
         for key, item in zip(children[::2], children[1::2], strict=True):
             name = key.text("a key") if key.written is None else key.written
-            if name == "<<":
+            if name == "<<" and key.at.width == 2:  # in quotes it is a key like any other
                 for other in item.several():
                     merged = other.mapping("what `<<` merges") | merged
             elif name in own and (first := own[name].key_at):
@@ -210,9 +232,9 @@ class _Reader:
         """Inside brackets, a comma ends a value even between parentheses."""
         for index, item in enumerate(children):
             text, hint = item.written or "", None
-            unclosed = text.count("(") > text.count(")")
+            unclosed = _is_unclosed(text) and not text.endswith("(")  # that one is a token
             if unclosed and (rest := item.at.rest(_LONGEST_HINT)).startswith(text + ","):
-                closed = (n for n in range(len(text), len(rest) + 1) if _balanced(rest[:n]))
+                closed = (n for n in range(len(text), len(rest) + 1) if not _is_unclosed(rest[:n]))
                 whole = rest[: next(closed, len(rest))]
                 message = "inside { } and [ ], a comma ends the value"
                 hint = spelling_hint(whole) or f'put it in quotes: "{whole}"'
@@ -222,6 +244,11 @@ class _Reader:
                 self.problems.append(Diagnostic("yaml", message, item.at, hint=hint))
 
 
+def _check_depth(depth: int, at: Position) -> None:
+    if depth > limits.YAML_DEPTH:
+        raise error("too-large", f"values can nest at most {limits.YAML_DEPTH} deep", at)
+
+
 def _height(item: Item) -> int:
     if not isinstance(item.value, dict | list):
         return 0
@@ -229,43 +256,38 @@ def _height(item: Item) -> int:
     return 1 + max(map(_height, items), default=0)
 
 
-def _balanced(text: str) -> bool:
-    return text.count("(") == text.count(")")
+def _is_unclosed(text: str) -> bool:
+    return "(" in text and text.count("(") > text.count(")")
+
+
+def _syntax_hint(failure: yaml.MarkedYAMLError, at: Position) -> str | None:
+    around = "\n".join(line[:_LONGEST_HINT] for line in at.source.lines[: at.line][-2:])
+    hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, around, re.MULTILINE)]
+    hints += filter(None, (spelling_hint(line.strip(" -")) for line in around.split("\n")))
+    if (start := failure.context_mark) and start.line + 1 < at.line:
+        hints.append(f"check the indentation and brackets of what starts at line {start.line + 1}")
+    return hints[0] if hints else None
 
 
 def parse(text: str, source: SourceText, shift: int = 0) -> Item:
     """`shift` is the number of columns before `text` on the line that messages show."""
-    if found := _UNPRINTABLE.search(text):
-        before = re.split(_LINE_END, text[: found.start()])
-        at = Position(source, len(before), len(before[-1]) + 1 + shift)
-        message = f"YAML does not allow the character U+{ord(found[0]):04X}"
-        raise error("yaml", message, at, hint="remove it, and save the file as UTF-8")
-    if found := _FALSE_INDENT.search(text):
-        before = re.split(_LINE_END, text[: found.end() - 1])
-        at = Position(source, len(before), len(before[-1]) + 1 + shift)
-        message = f"this looks like a space, and is the character U+{ord(found[0][-1]):04X}"
-        raise error("yaml", message, at, hint="indent with plain spaces")
+    for pattern, message, hint in (
+        (_UNPRINTABLE, "YAML does not allow", "remove it, and save the file as UTF-8"),
+        (_FALSE_INDENT, "this looks like a space, and is", "indent with plain spaces"),
+    ):
+        if found := pattern.search(text):
+            before = re.split(_LINE_END, text[: found.end()])
+            at = Position(source, len(before), len(before[-1]) + shift)
+            raise error("yaml", f"{message} the character U+{ord(found[0][-1]):04X}", at, hint=hint)
     reader = _Reader(text, source, shift)
     try:
         item = reader.document()
     except yaml.MarkedYAMLError as failure:
         at = reader.position(failure.problem_mark)
-        around = source.lines[max(at.line - 2, 0) : at.line]
-        hints = [spelling_hint(line.strip(" -")) for line in around]
-        if any(re.match(r"[ -]*\t", line) for line in around):
-            hints = ["indent with spaces: YAML does not allow tabs"]
-        elif any(line.startswith("```") for line in around):
-            hints = ["remove the ``` lines, which are Markdown"]
-        elif any(":\xa0" in line for line in around):
-            hints = [_PLAIN_SPACE]
-        elif any(re.search(r"\{.*\w\[", line) for line in around):
-            hints = ["inside { }, put quotes around a value that holds [ ]"]
-        elif (start := failure.context_mark) and start.line + 1 < at.line:
-            hints.append(
-                f"check the indentation and brackets of what starts at line {start.line + 1}"
-            )
         message = f"this is not valid YAML: {failure.problem}"
-        raise error("yaml", message, at, hint=next(filter(None, hints), None)) from None
+        raise error("yaml", message, at, hint=_syntax_hint(failure, at)) from None
+    except UnicodeDecodeError:  # libyaml passes on the bytes that a tag's %-escapes give
+        raise error("yaml", "a tag (`!...`) is not allowed", Position(source, 1, 1)) from None
     if reader.problems:
         raise Error(*sorted(reader.problems[:_MOST_PROBLEMS], key=Diagnostic.place))
     return item
@@ -274,7 +296,11 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
 def read_text(path: Path, asked_at: Position | None) -> str:
     about_to_read(path)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            content = file.read(limits.FILE_BYTES + 1)
+        if len(content) > limits.FILE_BYTES:
+            raise error("too-large", f"{path} is over {limits.FILE_BYTES:,} bytes", asked_at)
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except OSError as failure:
         raise error("no-file", f"cannot read {path}: {failure.strerror}", asked_at) from None
     except UnicodeDecodeError as failure:
@@ -285,12 +311,42 @@ def read_text(path: Path, asked_at: Position | None) -> str:
 
 def read(path: Path, asked_at: Position | None = None) -> Item:
     text = read_text(path, asked_at)
-    return parse(text, SourceText(str(path), path.parent, re.split(_LINE_END, text)))
+    if sum(map(text.count, "\n,:-?[{")) > limits.FILE_MARKS:  # far quicker than parsing it
+        message = f"{path} has over {limits.FILE_MARKS:,} lines and values"
+        raise error("too-large", message, asked_at, hint="keep data in a file of its own")
+    source = SourceText(str(path), path.parent, re.split(_LINE_END, text))
+    try:
+        document = parse(text, source)
+    except Error:  # a newer format may allow what this one does not
+        if found := _VERSION_LINE.search(text):
+            at = Position(source, text.count("\n", 0, found.start()) + 1, len(found[1]) + 1)
+            check_version(Item(int(found[2]), at))
+        raise
+    check_version(document.get("netc"))
+    return document
+
+
+def check_version(version: Item | None) -> None:
+    if version is None:
+        return
+    if type(version.value) in (int, float) and version.value > VERSION:
+        message = f"this netc reads specs of version {VERSION}, not {version.value}"
+        raise version.wrong(message, "upgrade netc", "newer-format")
+    if version.value != VERSION:
+        raise version.wrong(
+            "`netc` is the version of the spec's format", f"write `netc: {VERSION}`"
+        )
 
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def choose_scalar_style(self) -> str:
+        """Quote what would be read back as other text, or taken for a slip."""
+        text = cast(yaml.ScalarEvent, self.event).value
+        is_plain = text.isprintable() and not _is_unclosed(text)
+        return str(super().choose_scalar_style()) if is_plain else '"'
 
 
 # Quote text that YAML 1.2 would read as a number, such as "1e-4".

@@ -77,6 +77,17 @@ class Body:
                 self.scope.unfinished.discard(layer.name)
                 self.scope.values.setdefault(layer.name, None)
 
+    def proofread(self, layers: Item) -> None:
+        """Check the ops and the keys of layers that do not run."""
+        for item in layers.several():
+            with self.collecting():
+                layer = read_layer(item)
+                callee = self._callee(layer)
+                options = self._options(layer, callee)
+                check_keys(options, f"`{layer.op}`", [*callee.keys, *LAYER_KEYS])
+                if layer.op == "map" and (inner := options.get("layers")):
+                    self.proofread(inner)
+
     def last(self) -> Value:
         """The value of the last layer that has run."""
         value = self.scope.values.get(self.above or FAILED)
@@ -113,7 +124,7 @@ class Body:
         defaults = self.defaults.get(layer.op, {})
         if defaults is None:
             raise Poisoned
-        return replace(options, value={**defaults, **options.value}) if defaults else options
+        return options.holding({**defaults, **options.value}) if defaults else options
 
     def _declare(self, layer: Layer) -> None:
         if name := layer.options.get("name"):
@@ -159,7 +170,7 @@ class Body:
                 bound[key] = item if key in as_written else self.bindings.bind(item)
         if len(bound) < len(options.value):
             raise Poisoned
-        return replace(options, value=bound)
+        return options.holding(bound)
 
     def _condition(self, when: Item | None) -> tuple[bool, str | None]:
         """Whether the layer runs, and the condition's source if a block's params decide that."""
@@ -178,8 +189,10 @@ class Body:
         if value.type.dtype == "float32":  # fitted scaling is stored under the input's own name
             value = self.scope.prepared(value, layer.at)
         passed = Value(layer.name, value.type)
-        node = Node(Identity(), (value,), (passed,), layer.name, when=condition, skipped=True)
-        self.scope.add(replace(node, position=layer.at))
+        if value in self.scope.unmasked:
+            self.scope.unmasked.add(passed)
+        node = Node(Identity(), (value,), (passed,), layer.name, position=layer.at)
+        self.scope.add(replace(node, when=condition, skipped=True))
         self.scope.values[layer.name] = passed
 
     def _inputs(
@@ -225,19 +238,20 @@ class Body:
             self.context.grow(1, layer.at)
             given = options.value | change
             own = {k: v for k, v in given.items() if k in callee.keys or k not in LAYER_KEYS}
-            common = replace(options, value={k: v for k, v in given.items() if k not in own})
+            common = options.holding({k: v for k, v in given.items() if k not in own})
             module = join(self.scope.prefix + layer.name, str(index) if changes else "")
             starts, added = self._additions(common)
             place = Place(layer.name, layer.at, module)
-            use = Use(place, replace(options, value=own), common, inputs, starts)
+            use = Use(place, options.holding(own), common, inputs, starts)
             results = self._add(added, callee.use(body, use), place)
         return results
 
     def _additions(self, common: Item) -> tuple[Starts, list[Op]]:
         """The shapes can be followed without a faulty initialiser or activation."""
         starts, ops = self.starts, []
-        with self.collecting():
-            starts = {**starts, **read_starts(common.get("init"))}
+        if init := common.get("init"):
+            with self.collecting():
+                starts = {**starts, **read_starts(init)}
         with self.collecting():
             ops = added_ops(common)
         return starts, ops

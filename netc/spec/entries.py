@@ -1,11 +1,12 @@
 """The `entries` section: other ways to run the same weights."""
 
+import functools
 import keyword
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from netc.diagnostics import Position, error
-from netc.ir import Free, Graph, Value
+from netc.ir import Free, Graph, Value, Weight
 from netc.ir.network import Decoding, Record
 from netc.passes import inline, weights_of
 
@@ -74,6 +75,10 @@ class EntryReader:
     network: Callee | None  # what `self` calls
     outputs: Sequence[Value]  # the network's; none if its layers have failed
     _attributes: set[str] = field(default_factory=set)  # that the entries so far add to the class
+
+    @functools.cached_property
+    def _weights(self) -> Mapping[str, Weight]:
+        return weights_of(inline(self.main.scope.graph("", ())))
 
     def read(self, name: str, item: Item, is_first: bool) -> Draft:
         at = item.key_at or item.at
@@ -147,12 +152,12 @@ class EntryReader:
             readings.declare(scope.read(layer, target.at), target, inputs)
         outputs = [readings.unpadded(value, item.at) for value in outputs]
         graph = scope.graph(name, outputs).slice(outputs)
-        known = weights_of(inline(main.scope.graph("", ())))
-        if strays := [key for key in weights_of(inline(graph)) if key not in known]:
+        flat = inline(graph)
+        if strays := [key for key in weights_of(flat) if key not in self._weights]:
             hint = "an entry can call `self` and the modules that the network uses"
             message = f"an entry cannot have weights of its own, such as `{strays[0]}`"
             raise error("bad-layer", message, item.key_at, hint=hint)
         self._claim_attributes(graph)
         records = {key: found.record for key, found in declared.items() if found}
-        limited = with_ranges(with_lengths(records, inline(graph)), readings.targets.values())
+        limited = with_ranges(with_lengths(records, flat), readings.targets.values())
         return Draft(name, graph, limited, predictions(readings, outputs))

@@ -4,7 +4,7 @@ It accepts what the compiler accepts. No option is required, since `defaults` or
 it; any value can be a `$` expression, and any key null.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, get_args
 
 from netc.ir import Op, Options
@@ -12,12 +12,13 @@ from netc.ir.weights import Scheme
 from netc.ops import every_op
 
 from . import train_schema
+from .document import VERSION
 from .generation import Search
 from .inputs import KINDS, Data, Split
 from .layer_syntax import LAYER_KEYS
-from .loading import VERSION
 from .op_layers import is_activation
 from .overrides import SECTIONS
+from .report import SYNONYMS
 from .steps import STEP_KEYS
 
 Schema = dict[str, Any]
@@ -155,7 +156,7 @@ def _layer_forms(ops: Mapping[str, type[Op]], common: Mapping[str, Schema]) -> d
 def _inputs() -> Schema:
     kinds = {name: _fields(model) | {"bind": _several(_WORD)} for name, model in KINDS.items()}
     names = _either(_COUNT, {"const": "auto"}, {"type": "string", "pattern": r"\.txt$"})
-    kinds["class"]["classes"] = _either(names, _list(_WORD))
+    kinds["class"]["classes"] = kinds["labels"]["classes"] = _either(names, _list(_WORD))
     like = _about("A module's input to copy, as MODULE.INPUT.", _TEXT)
     return _by_name(_typed(kinds, like=like))
 
@@ -219,6 +220,23 @@ def _has_any(keys: Iterable[str]) -> Schema:
     return _either(*({"required": [key]} for key in keys))
 
 
+def _near(ops: Collection[str]) -> Schema:
+    """A name that is one slip from an op's, or is what another library calls one."""
+    slips = [name for name, meant in SYNONYMS.items() if meant in ops]
+    for op in ops:
+        slips += [f"{op[:i]}.{{0,2}}{op[i + 1 :]}" for i in range(len(op))]
+        slips += [op[:i] + op[i + 1] + op[i] + op[i + 2 :] for i in range(len(op) - 1)]
+    pattern = f"^(?:{'|'.join(slips)})$"
+    return {"type": "string", "pattern": pattern, "not": {"enum": list(ops)}}
+
+
+def _layers_named(name: Schema) -> Schema:
+    """A spec in whose layers, and whose blocks' and modules' layers, each op's name is so."""
+    layers = {"items": {"if": _TEXT, "then": name, "else": {"propertyNames": name}}}
+    groups = {"additionalProperties": {**layers, "properties": {"layers": layers}}}
+    return {"properties": {"layers": layers, "blocks": groups, "modules": groups}}
+
+
 def spec_schema() -> Schema:
     ops = {name: op for name, op in every_op().items() if not op.training_only}
     common = _common_keys(ops)
@@ -227,10 +245,10 @@ def spec_schema() -> Schema:
     # A block's params may be named `act`, `dropout` and `init`, and then hold anything.
     of_blocks = {key: _ref(key) for key in common if key not in ("act", "dropout", "init")}
     call = {"if": {"type": "object"}, "then": _mapping(of_blocks, True)}
-    names = {"enum": list(forms)}
-    known = {"if": _TEXT, "then": names, "else": {"propertyNames": names}}
+    unmistakable = {"propertyNames": _ref("unmistakable")}
     definitions = {
         "expression": {"type": "string", "pattern": r"\$[A-Za-z_]"},
+        "unmistakable": {"not": _near(forms)},
         "inputs": _value(_about("What the network takes, with the answers.", _inputs())),
         "layers": _value({"type": "array", "minItems": 1, "items": _one_of(uses, call)}),
         "defaults": _value(_about("Options for each use of an op.", _mapping(uses, call))),
@@ -245,7 +263,16 @@ def spec_schema() -> Schema:
             # A spec with no layers of its own making can name only ops.
             {
                 "if": _has_any(["blocks", "modules", "imports", "extends"]),
-                "else": {"properties": {"layers": {"items": known}}},
+                "else": _layers_named({"enum": list(forms)}),
+            },
+            # A schema cannot look a name up among the blocks. But if none of those is named almost
+            # as an op is, a layer that is so named is a slip.
+            {
+                "if": {
+                    "not": _has_any(["imports", "extends"]),
+                    "properties": {"blocks": unmistakable, "modules": unmistakable},
+                },
+                "then": _layers_named(_ref("unmistakable")),
             },
             {"if": _has_any(["extends", "blocks"]), "else": {"required": ["inputs", "layers"]}},
         ],

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from netc.diagnostics import Position, error
 
+from . import limits
 from .bindings import Bindings, bare_param
-from .document import Item, read, read_text
+from .document import VERSION, Item, check_version, read, read_text
 from .fitting import with_trained_inputs
 from .layer_syntax import name_from_file
 from .merging import merge
@@ -17,8 +17,6 @@ from .overrides import Overrides, apply_overrides, override
 from .report import check_keys
 from .vector_files import with_vector_files
 
-VERSION = 1
-_MOST_FILES, _DEEPEST = 400, 20
 _NAMED_SOURCES = ("mnist", "fashion-mnist", "imagenette")
 
 
@@ -33,7 +31,7 @@ def _locate(item: Item, params: Bindings, what: str, names: Sequence[str] = ()) 
     origin = params.origin(item)
     text, path = origin.text(what), origin.path(what)
     stays = text.startswith("hf://") or (text in names and not os.path.exists(path))
-    return Item(text if stays else os.path.abspath(path), item.at, item.key_at)
+    return item.holding(text if stays else os.path.abspath(path))
 
 
 class _Loader:
@@ -43,26 +41,30 @@ class _Loader:
 
     @contextmanager
     def _inside(self, path: Path, at: Position | None) -> Iterator[None]:
-        self._count += 1
         real = os.path.realpath(path)
         if real in self._open:
             chain = " -> ".join(map(os.path.basename, [*self._open, real]))
             raise error("circular", f"these specs need one another: {chain}", at)
-        if self._count > _MOST_FILES or len(self._open) > _DEEPEST:
-            message = f"this spec reads too many others, or reads them more than {_DEEPEST} deep"
-            raise error("too-large", message, at)
+        if len(self._open) > limits.FILE_DEPTH:
+            raise error("too-large", f"specs can nest at most {limits.FILE_DEPTH} deep", at)
         self._open.append(real)
         yield
         self._open.pop()
 
     def read(self, path: Path, at: Position | None) -> Item:
         """A file, merged with those that it extends and imports."""
+        self._count += 1
+        if self._count > limits.FILES:
+            raise error("too-large", f"a spec can read at most {limits.FILES} files", at)
         with self._inside(path, at):
             document = read(path, at)
-            _check_format(document, path)
+            if not isinstance(document.value, dict):
+                hint = "it needs at least `inputs` and `layers`"
+                raise document.wrong(f"{path} is not a spec: it must be a mapping", hint, "yaml")
+            parent = document.get("extends")
+            base = parent and self.read(parent.path("`extends`"), parent.at)
             imported = self._imports(document)
-            if parent := document.get("extends"):
-                document = merge(self.read(parent.path("`extends`"), parent.at), document, ())
+            document = merge(base, document, ())
         sections = {
             key: Item(found | document.section(key), document.at)
             for key, found in imported.items()
@@ -100,7 +102,7 @@ class _Loader:
         if not document.get("name"):
             changes["name"] = Item(name_from_file(path.stem), document.at)
         version = Item({"netc": Item(VERSION, document.at)}, document.at)
-        return version.updated(document.updated(changes).value)
+        return version.updated(document.updated({**changes, "netc": None}).value)
 
     def _module(self, module: Item, params: Bindings) -> Item:
         spec, weights = module.get("spec"), module.get("weights")
@@ -108,10 +110,11 @@ class _Loader:
             if spec or weights:
                 raise build.wrong("`build` stands for both `spec` and `weights`: give one way only")
             folder = Path(_locate(build, params, "`build`").value)
-            spec = replace(build, value=str(folder / "spec.yaml"), written=None)
-            weights = replace(spec, value=str(folder / "weights.safetensors"))
+            spec = build.holding(str(folder / "spec.yaml"))
+            weights = build.holding(str(folder / "weights.safetensors"))
         if spec is None:
             return module
+        check_version(spec.get("netc"))  # of one that is written in place
         check_keys(module, "a module from a spec", ("spec", "build", "weights", "outputs", "set"))
         if weights:  # a param that is null leaves the module its random start
             is_null = params.bind(weights).value is None
@@ -129,15 +132,6 @@ class _Loader:
         if weights and weights.value.endswith(".safetensors") and os.path.isfile(weights.value):
             inner = with_trained_inputs(inner, weights)
         return module.updated({"spec": inner, "weights": weights, "build": None, "set": None})
-
-
-def _check_format(document: Item, path: Path) -> None:
-    if not isinstance(document.value, dict):
-        hint = "it needs at least `inputs` and `layers`"
-        raise document.wrong(f"{path} is not a spec: it must be a mapping", hint, "yaml")
-    if (version := document.get("netc")) and version.value != VERSION:
-        message = f"this netc reads specs of version {VERSION}, not {version.plain()!r}"
-        raise version.wrong(message, "upgrade netc, or write `netc: 1`", "newer-format")
 
 
 def _with_locations(data: Item, params: Bindings) -> Item:

@@ -3,16 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from netc.diagnostics import Error, Position, error
-
+from . import limits
 from .document import Item
 from .report import check_keys
-
-MOST_LAYERS = 100_000
-
-
-def too_many_layers(at: Position) -> Error:
-    return error("too-large", f"a network can have at most {MOST_LAYERS:,} layers", at)
 
 
 def variations(options: Item, keys: Sequence[str], times: int) -> list[dict[str, Item]] | None:
@@ -37,8 +30,8 @@ def variations(options: Item, keys: Sequence[str], times: int) -> list[dict[str,
     if len(counts) != 1 or min(counts) < 1:
         hint = "the lists need one length; with `repeat`, a shorter one repeats its last value"
         raise given.wrong("`each` and `repeat` must give one count, of 1 or more", hint)
-    if min(counts) * times > MOST_LAYERS:
-        raise too_many_layers(given.at)
+    if min(counts) * times > limits.LAYERS:
+        raise limits.too_many_layers(given.at)
     return [
         {
             key: replace(item.value[min(index, len(item.value) - 1)], key_at=item.key_at)

@@ -33,7 +33,7 @@ SYNONYMS = {  # what other libraries call things
 }
 _MOST_ERRORS = 50
 _MOST_FAILURES = 300  # counting each use of a faulty block
-_FATAL = ("too-large", "circular")
+FATAL = ("too-large", "circular")  # the codes that end the pass
 
 
 class Poisoned(Exception):
@@ -64,7 +64,7 @@ class Report:
         except Error as failure:
             for diagnostic in failure.diagnostics:
                 self.add(diagnostic, context)
-            if failure.diagnostics[0].code in _FATAL or self.errors > _MOST_FAILURES:
+            if failure.diagnostics[0].code in FATAL or self.errors > _MOST_FAILURES:
                 raise _Abandoned from None
 
     @contextmanager
@@ -78,12 +78,11 @@ class Report:
         except RecursionError:
             self.add(Diagnostic("too-large", "the spec's values and blocks are nested too deeply"))
 
-    def finish(self) -> tuple[Diagnostic, ...]:
-        """Raise the errors, in the order of their files and lines; or return the warnings."""
+    def found(self) -> tuple[Diagnostic, ...]:
+        """The first errors, or else the warnings, in the order of their files and lines."""
         ordered = sorted(self._found.values(), key=Diagnostic.place)
-        if self.errors:
-            raise Error(*[found for found in ordered if found.severity == "error"][:_MOST_ERRORS])
-        return tuple(ordered)
+        errors = [found for found in ordered if found.severity == "error"]
+        return tuple(errors[:_MOST_ERRORS] or ordered)
 
 
 def unknown_key(key: str, item: Item, what: str, known: Iterable[str]) -> Diagnostic:
@@ -180,5 +179,5 @@ def choose(item: Item, what: str, kinds: dict[str, type[Model]]) -> tuple[str, M
     name = tag.text(what)
     if name not in kinds:
         raise tag.wrong(f"{what} cannot be `{name}`", nearest(name, kinds))
-    options = item.updated({"type": None}) if is_mapping else replace(item, value={})
+    options = item.updated({"type": None}) if is_mapping else item.holding({})
     return name, validate(kinds[name], options, f"`{name}`")

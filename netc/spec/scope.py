@@ -12,12 +12,12 @@ from netc.ir.graph import join
 from netc.ir.types import lengths_type
 from netc.ops._ragged import FillPadding, Lengths
 
+from . import limits
 from .document import Item
 from .explaining import explained
 from .report import Poisoned
 from .starts import Starts, with_starts
 
-_MOST_VALUES = 2**40  # in one tensor
 _AXIS_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
@@ -44,6 +44,7 @@ class Scope:
     upcoming: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # the layer being read, and maps around it
     lengths: dict[str, Value] = field(default_factory=dict)  # inputs, by their ragged axes' roots
+    unmasked: set[Value] = field(default_factory=set)  # their padding is the caller's, maybe NaN
     _prepared: dict[Value, Value] = field(default_factory=dict)
     _filled: dict[tuple[Value, Op], Value] = field(default_factory=dict)
     _helpers: Counter[str] = field(default_factory=Counter)
@@ -95,6 +96,15 @@ class Scope:
         result = Value("", op.infer(root.type))
         return self.add(Node(op, (root,), (result,), place.layer, position=place.at))[0]
 
+    def _fill(self, value: Value, fill: FillPadding, place: Place) -> Value:
+        if (value, fill) not in self._filled:
+            (self._filled[value, fill],) = self.apply(fill, [value], Place(place.layer, place.at))
+        return self._filled[value, fill]
+
+    def masked(self, value: Value, place: Place) -> Value:
+        """With finite padding, which is all that layers may assume: a NaN times 0 is NaN."""
+        return self._fill(value, FillPadding(axis=0), place) if value in self.unmasked else value
+
     def _without_padding(self, op: Op, given: Sequence[Value], place: Place) -> list[Value]:
         """The inputs as the op needs them to ignore the padding, and then any lengths."""
         inputs, sizes = list(given), []
@@ -104,9 +114,9 @@ class Scope:
                 sizes += [size] * needs.lengths
                 if needs.fill is not None:
                     fill = FillPadding(axis=axis, fill=needs.fill)
-                    if (key := (inputs[index], fill)) not in self._filled:
-                        (self._filled[key],) = self.apply(fill, key[:1], replace(place, module=""))
-                    inputs[index] = self._filled[key]
+                    inputs[index] = self._fill(inputs[index], fill, place)
+            if not isinstance(op, FillPadding) and not op.reads_raw(index, value.type):
+                inputs[index] = self.masked(inputs[index], place)
         return [*inputs, *(self._lengths(size, place) for size in dict.fromkeys(sizes))]
 
     def read(self, name: str, at: Position) -> Value:
@@ -143,7 +153,7 @@ class Scope:
         """The place of a further step inside a layer, such as its activation."""
         stem = f"{self.prefix}{place.layer}__{op.op}"
         self._helpers[stem] += 1
-        return replace(place, module=f"{stem}{self._helpers[stem]}")
+        return Place(place.layer, place.at, f"{stem}{self._helpers[stem]}")
 
     def prepared(self, value: Value, at: Position) -> Value:
         """An input as numbers to compute with: scaled pixels, standardised columns or one-hot."""
@@ -164,6 +174,8 @@ class Scope:
             self.positions[name] = at
             place = Place(name, at, self.prefix + name)
             self._prepared[value] = self.apply(value.type.pending, [value], place, [name])[0]
+            if value in self.unmasked:
+                self.unmasked.add(self._prepared[value])
         return self._prepared.get(value, value)
 
     def add(self, node: Node) -> tuple[Value, ...]:
@@ -193,7 +205,7 @@ class Scope:
             found = op.infer(*types)
             results = found if isinstance(found, tuple) else (found,)
             weights = op.weights(*types)
-            if max(part.size for part in [*results, *weights.values()]) > _MOST_VALUES:
+            if max(part.size for part in [*results, *weights.values()]) > limits.TENSOR_VALUES:
                 message = "this needs a tensor of more than a million million values"
                 raise Invalid("too-wide", message)
             _check_axis_names(results)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from netc.diagnostics import error
 
+from . import limits
 from .bindings import Bindings
 from .document import Item
 from .layer_syntax import check_name
@@ -11,7 +12,6 @@ from .report import check_keys
 
 STEP_KEYS = ("name", "update", "loss", "repeat", "optimizer", "metrics")
 _AS_WRITTEN = ("loss", "metrics", "steps")  # their expressions name layers as well as params
-_MOST_REPEATS = 1000
 
 
 def bound(item: Item, bindings: Bindings) -> Item:
@@ -28,8 +28,8 @@ def _check_step(step: Item) -> None:
         raise error("missing-key", "a step needs a `loss`", step.at)
     if repeat := step.get("repeat"):
         whole = isinstance(repeat.value, int) and not isinstance(repeat.value, bool)
-        if not whole or not 1 <= repeat.value <= _MOST_REPEATS:
-            raise repeat.wrong(f"`repeat` must be a whole number from 1 to {_MOST_REPEATS}")
+        if not whole or not 1 <= repeat.value <= limits.PARTS:
+            raise repeat.wrong(f"`repeat` must be a whole number from 1 to {limits.PARTS}")
 
 
 def step_items(stage: Item, bindings: Bindings) -> dict[str, Item]:

@@ -1,5 +1,7 @@
 """The `train` section: its stages, and each one's settings."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from netc.passes import multiply_adds
 from . import train_schema as schema
 from .bindings import Bindings
 from .document import Item
+from .inputs import Declared
 from .layer_syntax import read_layer
 from .merging import merge
 from .objectives import ObjectiveBuilder
@@ -28,6 +31,8 @@ def _setting(options: Options, *always: str) -> tuple[str, dict[str, Any]]:
 
 
 def _optimizer(item: Item) -> tuple[str, dict[str, Any]]:
+    if isinstance(item.value, dict) and not item.get("type"):
+        item = item.updated({"type": Item("adam", item.at)})
     return _setting(choose(item, "`optimizer`", schema.OPTIMIZERS)[1], "lr")
 
 
@@ -35,8 +40,16 @@ Watches = list[tuple[schema.Watch, Item]]
 
 
 class StageReader:
-    def __init__(self, readings: Readings, bindings: Bindings, report: Report, item: Item) -> None:
+    def __init__(
+        self,
+        readings: Readings,
+        inputs: Mapping[str, Declared],
+        bindings: Bindings,
+        report: Report,
+        item: Item,
+    ) -> None:
         self.readings, self.bindings, self.report = readings, bindings, report
+        self.images = [each.record for each in inputs.values() if each.record["kind"] == "image"]
         self.item = bound(item, bindings)
 
     def read(self, flat: Graph | None) -> Stage | None:
@@ -117,10 +130,10 @@ class StageReader:
             raise self.item.value["label_smoothing"].wrong(message)
 
     def _check_figures(self, steps: list[Step], watches: Watches) -> None:
-        known = [
+        known = Counter(
             name for step in steps for name in (*step.objective.losses, *step.objective.metrics)
-        ]
-        if twice := next((name for name in known if known.count(name) > 1), None):
+        )
+        if twice := next((name for name, count in known.items() if count > 1), None):
             message = f"two steps have a loss or a metric named `{twice}`"
             raise self.item.value["steps"].wrong(message, code="duplicate-name")
         for watch, found in watches:
@@ -153,13 +166,15 @@ class StageReader:
                 "unknown-name", f"there is no augmentation `{layer.op}`", layer.at, hint=hint
             )
         options = validate(schema.AUGMENTATIONS[layer.op], layer.options, f"`{layer.op}`")
-        scope = self.readings.scope
-        images = [value.type for value in scope.inputs if value.type.dtype == "uint8"]
-        if not any(x.channels == 3 or layer.op != "pca_colour" for x in images):
-            if None in scope.values.values():
-                raise Poisoned
+        if None in self.readings.scope.values.values():  # an image may be what has failed
+            raise Poisoned
+        if not any(image["shape"][0] == 3 or layer.op != "pca_colour" for image in self.images):
             kind = "a three-channel image" if layer.op == "pca_colour" else "an image"
             raise error("bad-option", f"`{layer.op}` needs {kind} among the inputs", layer.at)
+        has_room = any((image["resize"] or 0) > min(image["shape"][1:]) for image in self.images)
+        if isinstance(options, schema.Crop) and not options.pad and not has_room:
+            hint = "give the image a `resize` larger than its shape, or write `crop: {pad: 4}`"
+            raise error("bad-option", "`crop` has no room to move in", layer.at, hint=hint)
         return _setting(options)
 
 

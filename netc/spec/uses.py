@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from netc.diagnostics import Position
 from netc.ir import Value
 
+from . import limits
 from .document import Item
-from .repeats import MOST_LAYERS, too_many_layers
 from .report import Report
 from .scope import Place
 from .starts import Starts
@@ -54,5 +54,5 @@ class Context:
 
     def grow(self, layers: int, at: Position) -> None:
         self.size += layers
-        if self.size > 2 * MOST_LAYERS:  # twice, since the calls count too
-            raise too_many_layers(at)
+        if self.size > limits.LAYERS:
+            raise limits.too_many_layers(at)

@@ -1,7 +1,6 @@
 """Where the paths of word vectors are written: on an `embed`, or in a param that it names."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 
 from .bindings import Bindings, bare_param
 from .document import Item
@@ -22,14 +21,6 @@ def _paths(document: Item) -> Iterator[Item]:
                 yield path
 
 
-def _replaced(item: Item, new: Mapping[int, Item]) -> Item:
-    if isinstance(item.value, dict):
-        return replace(item, value={key: _replaced(v, new) for key, v in item.value.items()})
-    if isinstance(item.value, list):
-        return replace(item, value=[_replaced(inner, new) for inner in item.value])
-    return new.get(id(item), item)
-
-
 def with_vector_files(document: Item, params: Bindings, locate: Callable[[Item], Item]) -> Item:
     """Each path is made absolute where it is written, so that `--set` still changes a param's."""
     new = {}
@@ -38,4 +29,4 @@ def with_vector_files(document: Item, params: Bindings, locate: Callable[[Item],
             while param := bare_param(path, params.params):
                 path = params.params[param]
             new[id(path)] = locate(path)
-    return _replaced(document, new) if new else document
+    return document.mapped(lambda item: new.get(id(item), item)) if new else document

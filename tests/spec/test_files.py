@@ -1,15 +1,17 @@
 """YAML as people, editors and other programs write it."""
 
 import json
+import shutil
 
 import pytest
 import yaml
 
 from netc.spec import compile_spec, dump
+from netc.spec.document import read
 from netc_runtime.data.text import SPECIAL_TOKENS
 from tests.support import SPECS
 
-from .helpers import VECTOR, failure, failures, hash_of
+from .helpers import VECTOR, failure, hash_of
 
 SCALARS = {
     "1e-4": 0.0001,
@@ -73,45 +75,33 @@ def test_anchors_and_merge_keys_work(write):
     assert hash_of(write(VECTOR + shared)) == hash_of(write(VECTOR + plain))
 
 
-def _chain(first, step, count):
-    params = [first, *(step.format(n=n, m=n - 1) for n in range(1, count))]
-    return f"params: {{{', '.join(params)}}}"
-
-
 @pytest.mark.parametrize(
     ("text", "code"),
     [
-        (_chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}, *p{m}]", 40), "too-large"),
-        (_chain("p0: &p0 [1]", "p{n}: &p{n} [*p{m}]", 400), "too-large"),
-        (_chain("p0: [1]", "p{n}: '[$p{m}, $p{m}]'", 40), "too-large"),
-        ("params: {p: " + "[" * 500 + "]" * 500 + "}", "too-large"),
         ("params: &p {p: *p}", "yaml"),
         ("params: {a: $b, b: $a}", "circular"),
-        ("params: {a: 2, b: $a ** 9 ** 9 ** 9}", "bad-expression"),
         ("extends: net.yaml", "circular"),
+        ("extends: other.yaml", "circular"),
         ("imports: net.yaml", "circular"),
         ("modules: {m: {spec: net.yaml}}", "circular"),
         ("blocks: {relu: [relu]}", "circular"),
-        ("defaults: {relu: {repeat: 1000000000}}", "too-large"),
-        ("blocks: {relu: [tanh: {repeat: 9999}]}\ndefaults: {relu: {repeat: 9999}}", "too-large"),
-        (
-            "modules: {relu: [tanh: {repeat: 300}]}\ndefaults: {relu: {repeat: 999}}",
-            "too-large",
-        ),
         ("params: {p: !!python/object/apply:os.getcwd []}", "yaml"),
+        ("params: {p: !a%ED%A0%80 1}", "yaml"),
     ],
-    ids=lambda value: value[:30],
 )
-def test_what_would_never_end_is_refused(write, text, code):
-    found = failures(write(f"{VECTOR}layers: [relu]\n{text}"))
-    assert {each.code for each in found} == {code}
-    assert len(str(found[0])) < 1000
+def test_what_would_never_end_or_would_run_code_is_refused(write, text, code):
+    write("extends: net.yaml", "other.yaml")
+    found = failure(write(f"{VECTOR}layers: [relu]\n{text}"))
+    assert found.code == code
+    assert len(str(found)) < 1000
 
 
-@pytest.mark.parametrize("name", ["xor.yaml", "alexnet.yaml"])
+@pytest.mark.parametrize("name", ["xor", "alexnet", "gan", "attention", "resnet18"])
 def test_the_way_that_a_file_is_saved_changes_nothing(tmp_path, name):
-    text, expected = (SPECS / name).read_text(encoding="utf-8"), hash_of(SPECS / name)
-    values = json.loads(json.dumps(compile_spec(SPECS / name).resolved))
+    path = SPECS / f"{name}.yaml"
+    text, expected = path.read_text(encoding="utf-8"), hash_of(path)
+    values = json.loads(json.dumps(compile_spec(path).resolved))
+    shutil.copytree(SPECS, tmp_path, dirs_exist_ok=True)
     for variant in (
         "\ufeff" + text,
         text.replace("\n", "\r\n"),
@@ -119,8 +109,75 @@ def test_the_way_that_a_file_is_saved_changes_nothing(tmp_path, name):
         yaml.dump(values, sort_keys=True),
         json.dumps(values, sort_keys=True),
     ):
-        (tmp_path / name).write_bytes(variant.encode())
-        assert hash_of(tmp_path / name) == expected
+        (tmp_path / path.name).write_bytes(variant.encode())
+        assert hash_of(tmp_path / path.name) == expected
+
+
+NEWER = [
+    "netc: 2",
+    "{future: 1, netc: 2}",
+    "layers: !future []\nnetc: 2",
+    "netc: 2\nlayers: []\nlayers: []",
+    "netc: 2\n---\nlayers: []",
+    "extends: absent.yaml\nnetc: 1.5",
+]
+USES = ["extends: {}", "imports: {}", "modules: {{m: {{spec: {}}}}}"]
+
+
+@pytest.mark.parametrize("text", NEWER)
+def test_a_newer_version_is_refused_before_any_other_fault(write, text):
+    newer = write(text, "newer.yaml")
+    others = [
+        write(f"slip: 1\n{use.format(newer.name)}", f"{n}.yaml") for n, use in enumerate(USES)
+    ]
+    for path in (newer, *others):
+        found = failure(path)
+        assert (found.code, found.position.source.name) == ("newer-format", str(newer))
+
+
+def test_a_spec_written_in_place_has_a_version_too(write):
+    assert failure(write("modules: {m: {spec: {netc: 2}, future: 1}}")).code == "newer-format"
+
+
+@pytest.mark.parametrize("version", ["0", "one", "[1]"])
+def test_what_is_no_version_is_not_called_newer(write, version):
+    assert failure(write(f"netc: {version}\n{VECTOR}layers: [relu]")).code == "bad-option"
+
+
+@pytest.mark.parametrize("line", ["", "netc: 1", "netc: null", "netc: 1.0"])
+def test_the_resolved_spec_starts_with_its_version(write, line):
+    write(f"{VECTOR}layers: [relu]\n{line}", "inner.yaml")
+    path = write(f"{VECTOR}modules: {{m: {{spec: inner.yaml}}}}\nlayers: [m]\n{line}")
+    resolved = compile_spec(path).resolved
+    for spec in (resolved, resolved["modules"]["m"]["spec"]):
+        assert dump(spec).startswith("netc: 1\n")
+
+
+def test_any_text_comes_back_from_a_resolved_spec(write):
+    odd = [
+        *map(chr, range(0x100)),
+        *"\u2003\u200b\u2028\u2029\u3000\ufeff\ufffe😀",
+        "<<",
+        "1e3",
+        "0o7",
+    ]
+    tokens = [form.format(text) for text in odd for form in ("{}", "{}a", "a{}", " {0}{0} ")]
+    tokens += ["\u3000" + "語" * size for size in range(1, 60)]  # some will start a line
+    values = {"list": tuple(tokens), "keys": dict.fromkeys(tokens, 1), "block": (*tokens, ())}
+    values["block keys"] = dict.fromkeys(tokens, ())
+    assert read(write(dump(values))).plain() == values
+
+
+def test_a_folder_can_have_a_dollar_in_its_name(write):
+    path = write(VECTOR + "layers: [relu]\ndata: {source: rows.csv}", "US$fund/net.yaml")
+    resolved = compile_spec(write(dump(compile_spec(path).resolved)))
+    assert resolved.data["location"] == str(path.with_name("rows.csv"))
+
+
+def test_a_message_is_short_and_holds_no_control_codes(write):
+    text = str(failure(write(VECTOR + 'layers: ["\\e[2J' + "a" * 9999 + '"]')))
+    assert "\x1b" not in text
+    assert len(text) < 3000
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -1,109 +1,78 @@
-"""Seeded damage to valid specs: each result is a diagnostic, or code that Python can parse.
+"""Whatever a spec holds, the result is a diagnostic, or code that Python can parse.
 
-`python -m tests.spec.test_fuzz FIRST COUNT` runs more seeds than the tests do.
+`NETC_FUZZ_SECONDS=600 pytest -s tests/spec/test_fuzz.py` gives each fuzzer that long, from the
+seed `NETC_FUZZ_SEED`.
 """
 
 import ast
-import copy
-import random
-import sys
-import tempfile
-import textwrap
+import itertools
+import os
+import resource
+import shutil
+import signal
+import time
 import traceback
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import netc
 from netc.backends.pytorch import write_model, write_train
+from netc.passes import function_hash, inline
 from netc.spec import compile_spec, dump
-from netc.spec.document import read
+from tests.support import SPECS
+
+from . import fuzzing
+from .helpers import hash_of
 
 FOLDER = Path(__file__).parent / "fuzz"
-SPECS = [read(path).plain() for path in sorted(FOLDER.glob("*.yaml"))]
-MARK = "marked"  # in text that must never become a name in emitted code
-ODD_TEXT = [
-    *["", " ", "é", "a b", "a.b", "a.0", "0", "007", "class", "train", "self", "x", "input", "in"],
-    *["$", "$1", "$$", "$x.y", "$input.channels", "$input.shape", "$width", "$width / 7", "$n > 1"],
-    *["[$n, 1]", "$n[0]", "$n ** 999", "1e999 * $n", "$n if $n else b'a'", "max($n, key=1)"],
-    *["(", "1 +", "x + 1", "mean(x)", "a\0", "~nobody/x", "/", "x" * 300, "none", "auto", "C", "T"],
-    *[f"a\n{MARK}()", f"' + {MARK} + '", f'""" + {MARK} + """', f"$n + {MARK}", f"{MARK}(x)"],
-    *[f"$n == '{MARK}'", f"$n or \"' + {MARK} + '\"", f"_v_{MARK}", f"ceil({MARK})", "'\\x24n'"],
-]
-ODD_VALUES = [None, True, False, 0, 1, 2, -1, 0.5, 10**30, 2**31 - 1, 1e300, [], {}, [[]], [None]]
-KEYS = [
-    *["name", "from", "when", "repeat", "each", "expect", "predicts", "tie", "new", "act"],
-    *["dropout", "init", "layers", "inputs", "outputs", "params", "defaults", "like", "type"],
-    *["spec", "build", "weights", "set", "extends", "imports", "after", "towers", "axes", "bind"],
-]
+SECONDS = float(os.environ.get("NETC_FUZZ_SECONDS", "0"))
+FIRST_SEED = int(os.environ.get("NETC_FUZZ_SEED", "0"))
+CASES, MOST_CPU_SECONDS, MOST_NEW_KILOBYTES = 120, 10, 500_000
 
 
-def thawed(value):
-    if isinstance(value, dict):
-        return {key: thawed(inner) for key, inner in value.items()}
-    return list(map(thawed, value)) if isinstance(value, tuple) else value
+@contextmanager
+def bounded():
+    def hung(number, frame):
+        raise TimeoutError("it hangs")
 
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-def places(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
-
-
-def mutate(spec, chance):
-    every = list(places(spec))
-    (holder, key), (other, other_key) = chance.choice(every), chance.choice(every)
-    words = [h[k] for h, k in every if isinstance(h[k], str)]
-    odd = copy.deepcopy(chance.choice(chance.choice([ODD_TEXT, ODD_VALUES, words or [""]])))
-    borrowed = copy.deepcopy(other[other_key])
-    match chance.randrange(7):
-        case 0:
-            del holder[key]
-        case 1:
-            holder[key] = borrowed
-        case 2:
-            holder[key] = chance.choice([[holder[key]], {str(odd): holder[key]}])
-        case 3 if isinstance(holder, dict):
-            holder[chance.choice([*KEYS, *ODD_TEXT])] = holder.pop(key)
-        case 4 if isinstance(holder, dict):
-            holder[chance.choice(KEYS)] = chance.choice([odd, borrowed, False, 2])
-        case 3 | 4:
-            holder.insert(key, chance.choice([borrowed, copy.deepcopy(holder[key])]))
-        case _:
-            holder[key] = odd
-
-
-def run(seed, folder):
-    """Whether the damaged spec is accepted."""
-    chance = random.Random(seed)
-    spec = thawed(chance.choice(SPECS))
-    for _ in range(chance.choice([1, 1, 2, 3])):
-        mutate(spec, chance) if spec else None
-    text, overrides = dump(spec), []
-    if chance.random() < 0.1:
-        cut = chance.randrange(len(text))
-        text = text[:cut] + chance.choice(["", *"\t\n\r\x85[]{}:,&*!'\"#-?|%"]) + text[cut + 1 :]
-    if chance.random() < 0.1:
-        keys = [str(key) for _, key in places(spec)] or [""]
-        path = ".".join([chance.choice([*spec, "n"]), *chance.choices(keys, k=chance.randrange(3))])
-        overrides = [f"{path}={chance.choice([*ODD_TEXT, *ODD_VALUES])}"]
-    (folder / "net.yaml").write_text(text, encoding="utf-8")
+    handler, before = signal.signal(signal.SIGPROF, hung), peak()
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
     try:
-        network = compile_spec(folder / "net.yaml", overrides)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
+    assert peak() - before < MOST_NEW_KILOBYTES
+
+
+def outcome(path, overrides):
+    try:
+        network = compile_spec(path, overrides)
     except netc.Error as failure:
-        assert str(failure).startswith("error[")
-        return False
-    for source in (write_model(network), write_train(network, folder) if network.stages else ""):
-        compile(source, "emitted.py", "exec")
-        assert MARK not in {getattr(node, "id", None) for node in ast.walk(ast.parse(source))}
-    dump(network.resolved)
-    return True
+        assert str(failure).encode(errors="backslashreplace").startswith(b"error[")
+        return "refused"
+    for source in (write_model(network), network.stages and write_train(network, path.parent)):
+        tree = ast.parse(source or "")
+        compile(tree, "emitted.py", "exec")
+        assert fuzzing.MARK not in {getattr(node, "id", None) for node in ast.walk(tree)}
+    resolved = path.with_name("resolved.yaml")
+    resolved.write_text(dump(network.resolved), encoding="utf-8")
+    assert hash_of(resolved) == function_hash(inline(network.graph))
+    netc.check(resolved, overrides=["data=null"])
+    return "accepted"
 
 
-def prepare(folder):
-    for path in FOLDER.glob("*.yaml"):
-        (folder / path.name).write_bytes(path.read_bytes())
+def seeds():
+    if not SECONDS:
+        return range(CASES)
+    end = time.monotonic() + SECONDS
+    return itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(FIRST_SEED))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
@@ -111,27 +80,23 @@ def test_the_specs_are_valid_before_the_damage(path):
     assert compile_spec(path).remarks == ()
 
 
-@pytest.mark.parametrize("first", range(0, 400, 100))
-def test_damage_gives_a_diagnostic_or_valid_code(tmp_path, first):
-    prepare(tmp_path)
-    assert {run(seed, tmp_path) for seed in range(first, first + 100)} == {True, False}
-
-
-def main(first, count):
-    seen = set()
-    with tempfile.TemporaryDirectory() as name:
-        prepare(folder := Path(name))
-        for seed in range(first, first + count):
-            try:
-                run(seed, folder)
-            except Exception as failure:
-                frame = traceback.extract_tb(failure.__traceback__)[-1]
-                if (place := (frame.filename, frame.lineno)) not in seen:
-                    seen.add(place)
-                    report = "".join(traceback.format_exception(failure, limit=-3))
-                    print(f"seed {seed}\n{textwrap.indent(report, '  ')}", flush=True)
-    return len(seen)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+@pytest.mark.parametrize("fuzzer", [fuzzing.damaged, fuzzing.with_an_expression])
+def test_any_spec_gives_a_diagnostic_or_valid_code(tmp_path, fuzzer):
+    shutil.copytree(SPECS, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
+    specs = sorted(tmp_path.rglob("*.yaml")) + 5 * sorted(FOLDER.glob("*.yaml"))
+    outcomes, faults, start = Counter(), {}, time.process_time()
+    for seed in seeds():
+        text, overrides = fuzzer(seed, specs)
+        (path := tmp_path / "net.yaml").write_bytes(text)
+        try:
+            with bounded():
+                outcomes[outcome(path, overrides)] += 1
+        except Exception as failure:
+            frame = traceback.extract_tb(failure.__traceback__)[-1]
+            if faults.setdefault((frame.filename, frame.lineno), seed) == seed:
+                report = "".join(traceback.format_exception(failure, limit=-4))
+                print(f"seed {seed}, with {overrides!a}\n{text!r}\n{report}", flush=True)
+    print(dict(outcomes), f"in {time.process_time() - start:.0f} s of CPU")
+    assert faults == {}
+    assert outcomes.keys() == {"accepted", "refused"}

@@ -381,3 +381,29 @@ def test_impossible_layer_names_are_refused(write, name):
 def test_no_key_is_dropped_in_silence(write, layer, code):
     path = write(VECTOR + f"layers:\n- dense: {{name: first, units: 4}}\n- {layer}")
     assert failure(path).code == code
+
+
+def test_a_block_that_is_never_used_gets_warnings_for_its_ops_and_keys(write):
+    blocks = """
+        blocks:
+          fine: {params: {width: null}, layers: [dense: $width]}
+          spare: [fine: 3, rellu, map: {axis: T, layers: [dense: {unit: 3}]}]
+        layers: [relu]
+    """
+    remarks = compile_spec(write(blocks + "    " + VECTOR)).remarks
+    assert [(found.code, found.severity, found.context) for found in remarks] == [
+        ("unknown-op", "warning", ", in the unused block `spare`"),
+        ("unknown-key", "warning", ", in the unused block `spare`"),
+    ]
+
+
+def test_a_crop_needs_room_to_move_in(write):
+    path = write("""
+        inputs: {image: {type: image, shape: [1, 4, 6]}, y: {type: class, classes: 2}}
+        layers: [flatten, dense: {units: 2, predicts: y}]
+        train: {augment: [crop]}
+    """)
+    for setting in ([], ["inputs.image.resize=4"]):
+        assert "no room" in failure(path, setting).message
+    for setting in ("inputs.image.resize=5", "train.augment=[crop: {pad: 1}]"):
+        assert compile_spec(path, [setting]).stages[0].settings["augment"][0][0] == "Crop"

@@ -18,7 +18,6 @@ LAYERS = "layers: [dense: {units: 2, predicts: y}]\n"
 SLIPS = [
     INPUTS,
     INPUTS + LAYERS + "trian: {}",
-    INPUTS + LAYERS + "netc: 2",
     INPUTS + "layers: [dens: 3]",
     INPUTS + "layers: [rellu]",
     INPUTS + "layers: [dense: {unit: 3}]",
@@ -33,6 +32,9 @@ SLIPS = [
     INPUTS + "layers: [mse]",
     INPUTS + "blocks: {b: [dense: {unit: 3}]}\nlayers: [b]",
     INPUTS + "blocks: {b: [dense: 3]}\nlayers: [b: {repeat: twice}]",
+    INPUTS + "blocks: {b: [dense: 3]}\nlayers: [b, rellu]",
+    INPUTS + "blocks: {b: [desne: 3]}\nlayers: [b]",
+    INPUTS + "modules: {b: {layers: [linear: 3]}}\nlayers: [b]",
     INPUTS + LAYERS + "modules: {m: {specs: a.yaml}}",
     INPUTS + LAYERS + "defaults: {conv: {kernel_size: 3}}",
     INPUTS + LAYERS + "entries: {a: {output: dense1}}",
@@ -81,6 +83,15 @@ def test_each_ops_examples_and_a_resolved_spec_validate(validator):
     documents = [example.values[0] for example in EXAMPLES]
     documents.append(compile_spec(SPECS / "finetune.yaml").resolved)
     assert [document for document in documents if faults(validator, document)] == []
+
+
+def test_a_block_can_be_named_almost_as_an_op_is(validator, write):
+    path = write(INPUTS + "blocks: {dense2: [dense: 3]}\nlayers: [dense2]")
+    assert faults(validator, compile_spec(path).resolved) == []
+
+
+def test_only_this_version_of_the_format_validates(validator, write):
+    assert faults(validator, read(write(INPUTS + LAYERS)).plain() | {"netc": 2}) == ["$.netc"]
 
 
 @pytest.mark.parametrize("text", SLIPS)
