@@ -38,14 +38,19 @@ def _options(op: type[Op]) -> str:
 
 
 def ops(files: str) -> str:
-    """The ops that these files in netc/ops define."""
+    """The ops that these files in netc/ops define; without any, those of the files left over."""
+    kinds = [op for op in REGISTRY.values() if op.__module__.startswith("netc.ops.")]
+    defined = [(op.__module__.removeprefix("netc.ops."), op) for op in kinds]
+    placed = " ".join(place[3] for place in _PLACE.finditer(PAGES[0].read_text(encoding="utf-8")))
+    wanted = files.split() or sorted({file for file, _ in defined} - {*placed.split()})
     rows = [
-        (f"`{name}`", _options(op), op.description())
-        for file in files.split()
-        for name, op in REGISTRY.items()
-        if op.__module__ == f"netc.ops.{file}"
+        (f"`{op.op}`", _options(op), op.description())
+        for file in wanted
+        for home, op in defined
+        if home == file
     ]
-    return _table(("Op", "Options", "Result"), *rows)
+    table = _table(("Op", "Options", "Result"), *rows)
+    return table if files else f"## Other layers\n\n{table}" * bool(rows)
 
 
 def codes(_: str) -> str:

@@ -1,5 +1,6 @@
 """How far an ONNX file's results lie from those of PyTorch, on the same random inputs."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from netc.backends.agreement import difference
+from netc.backends.agreement import TOLERANCE, difference
+from netc.backends.onnx import build_model, save_model
 from netc.backends.onnx.graph import tensor_shape
 from netc.ir import Graph, Value
+from netc.ir.graph import join
 from netc.ops._towers import Towered
 from netc.ops.dense import Dense
 from netc.ops.normalisation import LayerNorm
@@ -54,6 +57,8 @@ def random_inputs(flat: Graph, contract: Contract) -> data.Arrays:
         if isinstance(field, data.Tensor) and field.mean and field.std:
             column = [-1, *[1] * (found.rank - 1 - found.channel_axis)]
             numbers = numbers * np.reshape(field.std, column) + np.reshape(field.mean, column)
+        if isinstance(field, data.Tensor) and field.missing:
+            numbers[1, ::2] = np.nan
         arrays[value.name] = numbers.astype(np.float32)
     return arrays
 
@@ -101,6 +106,27 @@ def layer_gaps(
         if expected is not None and found is not None and expected.shape == found.shape:
             rows = slice(1 if value.type.ragged else None)  # only the first row has no padding
             yield Gap(layer, difference(expected[rows], found[rows]), decisive)
+
+
+def first_stale_layer(path: Path, flat: Graph, arrays: data.Arrays) -> str | None:
+    """The first layer of which the file holds other weights."""
+    stored = {tensor.name: tensor for tensor in onnx.load(path).graph.initializer}
+    for node in flat.nodes:
+        for name in stored.keys() & {join(node.module, own) for own in node.weights}:
+            if not np.array_equal(onnx.numpy_helper.to_array(stored[name]), arrays[name]):
+                return node.layer
+    return None
+
+
+def first_edited_layer(
+    flat: Graph, arrays: data.Arrays, inputs: data.Arrays, calls: Mapping[str, list[Any]]
+) -> str | None:
+    """Where PyTorch parts from the graph itself. A decoder's loop would hide its layers' values."""
+    plain = build_model(flat, ["verify:scores"], {})
+    with tempfile.TemporaryDirectory() as scratch:
+        save_model(plain, arrays, Path(scratch, "plain.onnx"))
+        gaps = layer_gaps(Path(scratch, "plain.onnx"), "cpu", flat, plain.tensors, inputs, calls)
+        return next((gap.layer for gap in gaps if gap.difference > TOLERANCE), None)
 
 
 def _decode(model: Model, generation: Generation, inputs: data.Arrays) -> data.Arrays:

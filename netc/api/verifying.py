@@ -13,7 +13,14 @@ from netc.ir.network import Entry
 from netc_runtime import Model, data
 from netc_runtime.contract import Form
 
-from .comparing import Gap, decoder_difference, layer_gaps, random_inputs
+from .comparing import (
+    Gap,
+    decoder_difference,
+    first_edited_layer,
+    first_stale_layer,
+    layer_gaps,
+    random_inputs,
+)
 from .compiled import CompiledFolder
 from .faults import Location, reporting, require
 from .folder import file_names
@@ -36,13 +43,16 @@ def _mismatch(path: Path, source: Path, where: str, found: float) -> Exception:
     )
 
 
-def _as_exported(compiled: CompiledFolder, entry: Entry, form: Form) -> tuple[Graph, OnnxModel]:
-    """The entry's plain graph, and the names that an export gives to its values."""
+def _arrays(compiled: CompiledFolder) -> data.Arrays:
     from netc.kit.checkpoints import read_tensors
 
     # PyTorch maps the file, so only the weights that a pass looks at are read.
-    arrays = {name: tensor.numpy() for name, tensor in read_tensors(compiled.weights).items()}
-    draft = Draft.of(compiled.network, entry, arrays, compiled.provenance, form)
+    return {name: tensor.numpy() for name, tensor in read_tensors(compiled.weights).items()}
+
+
+def _as_exported(compiled: CompiledFolder, entry: Entry, form: Form) -> tuple[Graph, OnnxModel]:
+    """The entry's plain graph, and the names that an export gives to its values."""
+    draft = Draft.of(compiled.network, entry, _arrays(compiled), compiled.provenance, form)
     return draft.plain.graph, draft.model(draft.specialised(draft.simplified()).graph)
 
 
@@ -73,7 +83,11 @@ def compare(
     if generation := model.contract.generation:
         worst = decoder_difference(model, generation, inputs, lambda x: run_torch(x, 1)[0][0])
         if worst > TOLERANCE:
-            raise _mismatch(path, source, f"score `{generation.target}` differently", worst)
+            arrays = _arrays(compiled)
+            layer = first_stale_layer(path, flat, arrays)
+            layer = layer or first_edited_layer(flat, arrays, inputs, run_torch(inputs, 1)[1])
+            where = f"score `{generation.target}` differently" + f" from `{layer}` on" * bool(layer)
+            raise _mismatch(path, source, where, worst)
         return Verified(path, worst, 0, device)
     fed = model.contract.with_margins(inputs)
     outputs = model.run(fed)
@@ -85,7 +99,8 @@ def compare(
     # A softmax can hide a wrong layer below it, so the layers with weights count as well.
     if (worst := max(gap.difference for gap in gaps if gap.decisive)) > TOLERANCE:
         first = next(gap for gap in gaps if gap.difference > TOLERANCE)
-        raise _mismatch(path, source, f"first differ at `{first.layer}`", first.difference)
+        layer = first_stale_layer(path, flat, _arrays(compiled)) or first.layer
+        raise _mismatch(path, source, f"first differ at `{layer}`", first.difference)
     return Verified(path, worst, len({gap.layer for gap in layers}), device)
 
 

@@ -45,6 +45,7 @@ class TensorType:
     dtype: str = "float32"
     towers: int = 1  # the channels are split evenly, in order, between this many towers
     probabilities: bool = False
+    limits: tuple[float, float] | None = None  # what its numbers lie between, where that is known
     classes: int | None = None  # of ids: how many there are
     labels: tuple[str, ...] | None = None  # the names of those ids, or of the channels
     pending: "Op | None" = None  # of an input: the op that makes it into numbers to compute with
@@ -111,10 +112,17 @@ class TensorType:
 
     def computed(self, **changes: Any) -> "TensorType":
         """The type of new numbers computed from these, which no longer mean what these did."""
-        plain = {"probabilities": False, "labels": None, "classes": None, "pending": None}
-        return replace(
-            self, **{"dtype": "float32", "levels": None, "shifted": False, **plain, **changes}
-        )
+        forgotten = dict.fromkeys(("labels", "classes", "pending", "levels", "limits"))
+        plain = {"dtype": "float32", "probabilities": False, "shifted": False}
+        return replace(self, **{**forgotten, **plain, **changes})
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.limits or ((0, 1) if self.probabilities else (-math.inf, math.inf))
+
+    def within(self, low: float, high: float) -> "TensorType":
+        """Numbers that cannot leave 0..1 count as probabilities: as logits they would be no use."""
+        return replace(self, limits=(low, high), probabilities=low >= -1e-9 and high <= 1 + 1e-9)
 
     def resized(self, axis: int, size: Dim) -> "TensorType":
         shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])

@@ -68,6 +68,10 @@ class Learner:
         self.model.train()
         for path in self.stage.freeze:  # no dropout, and batch norm keeps its statistics
             self.model.get_submodule(path).eval()
+        trained = {p for o in self.optimizers for group in o.param_groups for p in group["params"]}
+        for module in self.model.modules():  # nor may a batch norm drift that no step updates
+            if hasattr(module, "running_mean") and trained.isdisjoint(module.parameters()):
+                module.eval()
         self._seed, self._updates = seed, updates
         rank, count = self.layout.share
         steps = range(len(self.updaters))

@@ -1,5 +1,6 @@
 """Functions of one value at a time, and those over the channels: softmax and maxout."""
 
+import math
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -26,11 +27,12 @@ from ._ragged import onnx_without_lowest, torch_without_lowest
 
 class Pointwise(Op):
     forms: ClassVar[tuple[str, str]]  # the PyTorch function and the ONNX op
+    limits: ClassVar[tuple[float, float] | None] = None  # of its result
     mixes = "nothing"
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (({}, [2, 3, 4]), ({}, ["T", 5]))
 
     def infer(self, x: TensorType) -> TensorType:
-        return x.computed()
+        return x.computed().within(*self.limits) if self.limits else x.computed()
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return call(self.forms[0], x)
@@ -73,6 +75,7 @@ class Tanh(Pointwise, op="tanh"):
     """The hyperbolic tangent."""
 
     forms = ("torch.tanh", "Tanh")
+    limits = (-1, 1)
 
 
 class HardSwish(Pointwise, op="hardswish"):
@@ -125,10 +128,11 @@ class Negate(Pointwise, op="negate"):
 
 
 class Complement(Pointwise, op="complement", hidden=True):
-    """`1 - x` in an expression. That of probabilities counts as probabilities."""
+    """`1 - x` in an expression."""
 
     def infer(self, x: TensorType) -> TensorType:
-        return x.computed(probabilities=x.probabilities)
+        low, high = x.bounds
+        return x.computed().within(1 - high, 1 - low)
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return f"1 - {x}"
@@ -141,6 +145,7 @@ class Relu6(Pointwise, op="relu6"):
     """`min(max(x, 0), 6)`."""
 
     forms = ("F.relu6", "Clip")
+    limits = (0, 6)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         return graph.node("Clip", x, graph.floats(0.0), graph.floats(6.0))
@@ -150,6 +155,7 @@ class HardSigmoid(Pointwise, op="hardsigmoid"):
     """`relu6(x + 3) / 6`."""
 
     forms = ("F.hardsigmoid", "HardSigmoid")
+    limits = (0, 1)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
         return graph.node("HardSigmoid", x, alpha=1 / 6, beta=0.5)
@@ -220,7 +226,9 @@ class Clamp(Pointwise, op="clamp"):
         limits = [limit for limit in (self.low, self.high) if limit is not None]
         if not limits or limits != sorted(limits):
             raise Invalid("bad-option", "`clamp` needs `low`, `high`, or both in that order")
-        return x.computed()
+        low = -math.inf if self.low is None else self.low
+        high = math.inf if self.high is None else self.high
+        return x.computed().within(*(min(max(end, low), high) for end in x.bounds))
 
     def torch(self, code: TorchWriter, x: Operand) -> str:
         return call(f"{x}.clamp", min=self.low, max=self.high)

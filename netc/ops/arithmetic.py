@@ -1,6 +1,9 @@
 """Ops that combine several values, and reductions over named axes."""
 
 import functools
+import math
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -28,6 +31,9 @@ from ._onnx import reduced
 from ._ragged import onnx_reduce, torch_reduce
 from ._windows import compact
 
+Bounds = tuple[float, float]
+_UNBOUNDED = (-math.inf, math.inf)
+
 
 class Constant(Op, op="constant", hidden=True):
     """A number in an expression."""
@@ -37,7 +43,7 @@ class Constant(Op, op="constant", hidden=True):
     value: float
 
     def infer(self) -> TensorType:
-        return TensorType((), (), batched=False)
+        return TensorType((), (), batched=False, limits=(float(self.value),) * 2)
 
     def torch(self, code: TorchWriter) -> str:
         whole = type(self.value) is float and self.value in range(-99, 1000)
@@ -64,7 +70,7 @@ def _same_axes(op: str, inputs: list[TensorType]) -> None:
 
 class Combine(Op):
     forms: ClassVar[tuple[str, str]]  # the Python operator or function, and the ONNX op
-    keeps_probabilities: ClassVar[bool] = False  # values in 0..1 give a value in 0..1
+    apply: ClassVar[Callable[[float, float], float]]  # the same, on two numbers
     mixes = "nothing"
     arity: ClassVar[tuple[int, int | None]] = (2, None)
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (
@@ -88,12 +94,13 @@ class Combine(Op):
         _same_axes(self.op, tensors)
         towers = max(x.towers for x in tensors)
         named = next((x for x in tensors if CHANNELS in x.axes), tensors[0])
-        return named.computed(
-            shape=tuple(shape),
-            towers=towers,
-            labels=_shared_labels(tensors),
-            probabilities=self.keeps_probabilities and all(x.probabilities for x in inputs),
-        )
+        result = named.computed(shape=tuple(shape), towers=towers, labels=_shared_labels(tensors))
+        return result.within(*functools.reduce(self.bounds, (x.bounds for x in inputs)))
+
+    def bounds(self, left: Bounds, right: Bounds) -> Bounds:
+        """What the result lies between. Each of these ops takes its extremes at the corners."""
+        corners = [type(self).apply(a, b) for a in left for b in right]
+        return _UNBOUNDED if any(map(math.isnan, corners)) else (min(corners), max(corners))
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f" {self.forms[0]} ".join(map(str, inputs))
@@ -106,12 +113,14 @@ class Add(Combine, op="add"):
     """The sum of two or more inputs."""
 
     forms = ("+", "Add")
+    apply = operator.add
 
 
 class Subtract(Combine, op="subtract"):
     """The first input minus the second."""
 
     forms = ("-", "Sub")
+    apply = operator.sub
     arity = (2, 2)
 
 
@@ -119,7 +128,7 @@ class Multiply(Combine, op="multiply"):
     """The product of two or more inputs. It broadcasts by default, as a gate needs."""
 
     forms = ("*", "Mul")
-    keeps_probabilities = True
+    apply = operator.mul
 
     broadcast: bool = True
 
@@ -128,7 +137,11 @@ class Divide(Combine, op="divide"):
     """The first input over the second."""
 
     forms = ("/", "Div")
+    apply = operator.truediv
     arity = (2, 2)
+
+    def bounds(self, left: Bounds, right: Bounds) -> Bounds:
+        return _UNBOUNDED if right[0] <= 0 <= right[1] else super().bounds(left, right)
 
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
         return Ragged(1.0 if index else None)  # a NaN in the padding would reach the gradients
@@ -138,6 +151,9 @@ class Power(Combine, op="power", hidden=True):
     forms = ("**", "Pow")
     arity = (2, 2)
 
+    def bounds(self, left: Bounds, right: Bounds) -> Bounds:
+        return (0, 1) if left[0] >= 0 and left[1] <= 1 and right[0] >= 0 else _UNBOUNDED
+
     def ragged(self, index: int, value: TensorType, axis: int) -> Ragged:
         return Ragged(None if index else 1.0)  # a NaN in the padding would reach the gradients
 
@@ -146,13 +162,15 @@ class Average(Combine, op="average"):
     """The mean of two or more inputs."""
 
     forms = ("+", "Add")
-    keeps_probabilities = True
+    apply = operator.add
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        if len({x.probabilities for x in inputs}) > 1:
+        softened = any(x.probabilities and not x.limits for x in inputs)  # by softmax or sigmoid
+        if softened and not all(x.probabilities for x in inputs):
             hint = "put `softmax` after those that lack it"
             raise Invalid("bad-type", "some inputs are probabilities, and some are not", hint)
-        return super().infer(*inputs)
+        total = super().infer(*inputs)
+        return total.within(*(end / len(inputs) for end in total.bounds))
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         return f"({super().torch(code, *inputs)}) / {len(inputs)}"
@@ -165,7 +183,7 @@ class Maximum(Combine, op="maximum"):
     """The larger of two inputs, value by value."""
 
     forms = ("min", "Max")
-    keeps_probabilities = True
+    apply = max
     arity = (2, 2)
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
@@ -179,6 +197,7 @@ class Minimum(Maximum, op="minimum"):
     """The smaller of two inputs, value by value."""
 
     forms = ("max", "Min")
+    apply = min
 
 
 class Concat(Op, op="concat"):

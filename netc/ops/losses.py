@@ -29,7 +29,8 @@ def bce(logits: Tensor, target: Tensor | float) -> Tensor:
 BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
     with torch.autocast(target.device.type, enabled=False):  # CUDA's autocast refuses this loss
-        return F.binary_cross_entropy(probabilities, target, reduction="none")
+        rounded = probabilities.clamp(0, 1)  # as 0.3 * p + 0.7 * q can pass 1
+        return F.binary_cross_entropy(rounded, target, reduction="none")
 """
 
 TOKEN_LOSSES = '''

@@ -93,7 +93,8 @@ def test_verify_passes_until_the_weights_change(tmp_path, document, weight):
     arrays = dict(read_weights(path))
     write_weights(path, arrays | {weight: -arrays[weight]}, provenance_of(path))
     for found in verified:
-        assert refusal(netc.verify, folder, found.model, device="cpu").code == "mismatch"
+        fault = refusal(netc.verify, folder, found.model, device="cpu")
+        assert fault.code == "mismatch" and f"`{weight.partition('.')[0]}`" in fault.message
 
 
 @pytest.mark.parametrize("new", ["self.logits(x * 2)", "self.logits(x)[..., 1:]"])
@@ -101,6 +102,7 @@ def test_an_edited_decoder_neither_verifies_nor_exports(translator, new):
     edit(translator, "self.logits(x)", new)
     found = refusal(netc.verify, translator, device="cpu")
     assert found.code == "mismatch" and "score `target` differently" in found.message
+    assert ("differently from `" in found.message) == ("x * 2" in new)
     assert refusal(netc.export, translator).code == "edited-model"
 
 

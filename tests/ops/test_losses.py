@@ -94,10 +94,17 @@ def test_bce(source):
         ("min(chances, keep=true)", lambda p: p.min(1)),
         ("chances * max(chances, chances)", np.square),
         ("1 - chances", lambda p: 1 - p),
+        ("clamp(chances, low=0.3, high=0.9)", lambda p: p.clip(0.3, 0.9)),
+        ("max(chances, 0.4)", lambda p: p.clip(0.4)),
+        ("(chances + chances ** 2) / 2", lambda p: (p + p**2) / 2),
+        ("0.9 * chances + 0.1", lambda p: 0.9 * p + 0.1),
+        ("(tanh(scores / 2) + 1) / 2", lambda p: p),
+        ("hardsigmoid(chances)", lambda p: (p + 3) / 6),
+        ("chances / (chances - 0.5)", lambda p: sigmoid(p / (p - 0.5))),
         ("chances + chances", lambda p: sigmoid(2 * p)),  # a sum can pass 1, so it counts as logits
     ],
 )
-def test_probabilities_are_not_taken_for_logits_after_a_rearrangement(formula, function):
+def test_probabilities_are_not_taken_for_logits_after_rearranging_or_mixing(formula, function):
     x = normal(5, 4)
     assert_each(measure(f"bce({formula}, 1)", x, x), -np.log(function(sigmoid(x))))
 

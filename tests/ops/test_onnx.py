@@ -115,6 +115,22 @@ def test_a_border_between_two_transposes():
     network(["T", 3], {"pad": 1}, "relu").assert_gives([x], np.pad(x, [(0,), (1,), (0,)]).clip(0))
 
 
+def test_noise_is_an_input_and_no_node_draws_its_own():
+    """ONNX's seeded random ops would repeat in each session."""
+    noise = {"type": "noise", "shape": [3]}
+    net = network({"z": noise}, {"corrupt": {"std": 1}}, "dropout", {"rbm": 2})
+    graph = onnx_model(net).proto.graph
+    assert [found.name for found in graph.input] == ["z"]
+    assert {node.op_type for node in graph.node} == {"Gemm", "Sigmoid", "Identity"}
+
+
+@pytest.mark.parametrize("bad", [-1, 9])
+def test_a_token_outside_the_vocabulary_neither_wraps_nor_passes(bad):
+    net = network({"x": {"type": "text", "vocab": 9}}, {"embed": 2})
+    with pytest.raises(netc_runtime.Error, match=f"the id {bad}; ids run from 0 to 8"):
+        net.onnx(np.array([[4, bad]]), np.array([2]))
+
+
 def run_file(path, x):
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return session.run(None, {"x": x})[0]

@@ -53,6 +53,16 @@ def test_max_length_counts_the_prompt_and_may_be_1(search):
         assert_writes(model.run(arrays_for(model, max_length=most)), results)
 
 
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_max_length_of_0_still_gives_a_row_for_each_example(search, tmp_path):
+    """A Loop without a turn would give its stacked outputs no batch size."""
+    compiled = shared_writer("rnn")
+    arrays = arrays_for(compiled.loaded(search), max_length=0)
+    outputs = plain_session(compiled, search, tmp_path)(**arrays)
+    assert outputs["target"].shape == (4, 1)
+    assert_writes(outputs, expected(compiled, SEARCHES[search], max_length=1))
+
+
 def test_temperature_and_top_k_are_inputs():
     compiled = shared_writer("attention")
     model, greedy = compiled.loaded("sampled"), expected(compiled, {})

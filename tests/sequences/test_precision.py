@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from tests.ops.harness import network
 
@@ -42,6 +43,16 @@ def assert_trains_in_bf16(layer, device):
         scale = max(np.abs(gradient).max() for gradient in exact.values())
         for name, gradient in gradients(compiled, inputs, bf16=True).items():
             assert np.abs(gradient - exact[name]).max() < 0.1 * scale, name
+
+
+@pytest.mark.parametrize(
+    "layer", [{"attention": {"memory": "x"}}, {"softmax": "T"}, "globalmaxpool"]
+)
+def test_masks_fit_in_float16_and_give_an_empty_row_no_nan(layer):
+    compiled = network({"x": ragged("T", 4)}, layer)
+    batch, lengths = feed(compiled, x=numbers([3, 0, 2], 4))
+    half = compiled.model(torch.tensor(batch).half(), torch.tensor(lengths))
+    np.testing.assert_allclose(half, compiled.torch(batch, lengths)[0], atol=1e-2)
 
 
 @pytest.mark.parametrize("layer", LAYERS, ids=str)

@@ -37,6 +37,31 @@ def test_a_row_of_a_padded_batch_is_as_it_is_alone(seed):
         assert np.abs(loose[name] - gradient).max() <= 2e-3 * scale, name
 
 
+CAUSAL = {"multihead": {"heads": 2, "causal": True}}
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [
+        (CAUSAL, {}),
+        (CAUSAL, {"scale": "standard"}),
+        ({"gru": {"size": 4, "repeat": 2}}, {}),
+        ({"map": {"axis": "T", "layers": [{"dense": 4}]}}, {}),
+        ({"tanh": {"when": False}}, {}),
+        ("unit", {}),
+    ],
+    ids=str,
+)
+def test_padding_that_is_not_finite_reaches_no_result_and_no_gradient(first, options):
+    blocks = {"unit": [{"dense": 4}]}
+    compiled = network({"x": ragged("T", 4) | options}, first, CAUSAL, blocks=blocks)
+    rows = numbers([2, 5, 1], 4)
+    batch, lengths = padded(rows)
+    batch[0, 2:], batch[2, 1:] = np.nan, np.inf
+    assert_rows(compiled, [batch, lengths], alone(compiled, x=rows))
+    assert all(np.isfinite(found).all() for found in gradients(compiled, [batch, lengths]).values())
+
+
 @pytest.mark.parametrize(
     ("shape", "axes"), [(["T", 3], (0,)), (["T", 3, 2], (0, 2))], ids=["sequence", "frames"]
 )

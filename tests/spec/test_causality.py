@@ -166,6 +166,8 @@ def test_each_leak_is_real_and_names_its_layer(name):
         {"train": {"loss": "2 * cross_entropy(logits / 2, target)"}},
         {"train": {"loss": {"fit": "mse(softmax(logits), one_hot(target))"}}},
         {"train": {"loss": "mse(one_hot(target), logits)"}},
+        {"train": {"loss": "-sum(one_hot(target) * log_softmax(logits))"}},
+        {"train": {"loss": "mean((1 - one_hot(target)) * (logits - one_hot(target)) ** 2)"}},
         {"train": {"steps": [{"update": "logits", "loss": "cross_entropy(-logits, target)"}]}},
         {"entries": {"write": {"generate": "target", "from": "logits"}}},
     ],
@@ -173,6 +175,21 @@ def test_each_leak_is_real_and_names_its_layer(name):
 def test_every_way_to_score_a_text_is_checked(section):
     assert leak_in(text_spec(CAUSAL["gru"]) | section) is None
     assert leak_in(text_spec(LEAKY["two_way"]) | section) == "bad"
+
+
+def test_a_loss_in_an_expr_layer_is_checked_and_a_penalty_on_any_layer_is_not():
+    formula = "sum(softplus(logits) - one_hot(target) * logits)"
+    for middle, blamed in ((CAUSAL["gru"], None), (LEAKY["two_way"], "bad")):
+        spec = text_spec(middle)
+        assert leak_in(spec | {"train": {"loss": "mean(logits ** 2)"}}) is None
+        spec["layers"].append({"expr": {"name": "surprise", "formula": formula}})
+        assert leak_in(spec | {"train": {"loss": "surprise"}}) == blamed
+
+
+def test_a_loss_in_arithmetic_over_pixels_is_checked():
+    for mask, leaks in (("A", False), ("B", True)):
+        loss = {"train": {"loss": "sum(softplus(logits) - image * logits)"}}
+        assert bool(leak_in(image_spec(1, [masked(1, mask)]) | loss)) == leaks
 
 
 def test_an_entrys_own_layers_are_checked():

@@ -218,3 +218,12 @@ def test_noise_has_its_distribution(tmp_path, distribution, moments):
     document["layers"][0]["dense"]["from"] = "x"
     found = Project(tmp_path, document).train().history[0]["train"]
     assert [found["first"], found["second"]] == pytest.approx(moments, abs=0.04)
+
+
+def test_a_batch_norm_keeps_its_statistics_unless_some_step_updates_it(tmp_path):
+    norms = [{"batchnorm": {"name": name}} for name in ("teacher", "student")]
+    steps = [{"update": name, "loss": "mean(out ** 2)"} for name in ("out", "student")]
+    document = unlabelled([*norms, dense("out", 1, "student")], steps=steps)
+    weights = Project(tmp_path, document).train().weights("runs/1/last.safetensors")
+    assert weights["teacher.num_batches_tracked"] == 0
+    assert weights["student.num_batches_tracked"] == 2
