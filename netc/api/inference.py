@@ -6,11 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import netc_runtime
-from netc_runtime import Evaluation, Model, Source
-from netc_runtime.benchmarking import Benchmark, benchmark
+from netc_runtime import Model, Source
 from netc_runtime.data import Arrays
 from netc_runtime.running.gathering import Request
 from netc_runtime.running.neighbours import Neighbours, find_nearest
@@ -20,6 +19,10 @@ from netc_runtime.sampling import Sampling
 
 from .faults import Location, reporting
 
+if TYPE_CHECKING:
+    from netc_runtime import Evaluation
+    from netc_runtime.benchmarking import Benchmark
+
 
 def _paths(files: Location | Sequence[Location]) -> list[Path]:
     return [Path(path) for path in ([files] if isinstance(files, str | os.PathLike) else files)]
@@ -27,12 +30,13 @@ def _paths(files: Location | Sequence[Location]) -> list[Path]:
 
 @reporting
 def load(model: Location | Model, device: str = "auto") -> Model:
-    return model if isinstance(model, Model) else netc_runtime.load(model, device)
+    return model if isinstance(model, Model) else Model(model, device, mapped=True)
 
 
 def _reported(rows: Generator[Result, None, None]) -> Generator[Result, None, None]:
+    following = reporting(partial(next, rows, None))
     with closing(rows):
-        while row := reporting(partial(next, rows, None))():
+        while row := following():
             yield row
 
 
@@ -106,7 +110,7 @@ def evaluate(
     device: str = "auto",
     encoding: str = "utf-8",
     decimal: str | None = None,
-) -> Evaluation:
+) -> "Evaluation":
     """Measure a model on the data's test split, or else its val split, or else all of it."""
     source = Source(os.fspath(data), encoding=encoding, decimal=decimal)
     return netc_runtime.evaluate(load(model, device), source, split)
@@ -123,11 +127,13 @@ def bench(
     sizes: Mapping[str, int] | None = None,
     max_length: int | None = None,
     layers: bool = True,
-) -> Benchmark:
+) -> "Benchmark":
     """Time any ONNX file on random inputs, for `seconds` at each batch size.
 
     `sizes` gives free axes their sizes. `layers` adds a few runs under the profiler.
     """
+    from netc_runtime.benchmarking import benchmark
+
     batches = list(batch) if isinstance(batch, Sequence) else [batch]
     sampling = Sampling.of(seed=0, max_length=max_length)
     opening = partial(netc_runtime.load, model, device, threads=threads)

@@ -12,8 +12,8 @@ from .gpu.gate import GATE
 from .gpu.replays import Replays, graph_obstacle, shape_obstacle
 from .gpu.session import GpuSession
 from .outline import Outline
-from .placement import CPU, left_to
-from .sessions import Recipe, Session, Settings, first_line, is_out_of_memory
+from .placement import left_to
+from .sessions import CPU, Recipe, Session, Settings, first_line, is_out_of_memory
 
 _TITLES = {"cuda": "CUDA", "tensorrt": "TensorRT"}
 
@@ -105,7 +105,7 @@ def _on_gpu(recipe: Recipe, outline: Outline, device: Device, reason: str | None
 
 
 def _on_best(recipe: Recipe) -> Session:
-    if obstacle := providers.wheel_clash() or providers.missing_gpu():
+    if obstacle := providers.missing_gpu() or providers.wheel_clash():
         return _on_cpu(recipe, obstacle)
     outline, reason = Outline(recipe), "a GPU was found"
     if outline.form.target == "cpu":

@@ -13,7 +13,9 @@ from .checking import Signature
 from .contract import Contract, read_contract, read_form
 from .data import Arrays, Error, Examples, Field, Mask
 from .data.examples import Rows
+from .data.splits import bind
 from .devices import open_session
+from .outline import require_file
 from .predictions import Predictions
 from .prompts import examples_from_nothing, prompted_examples
 from .sampling import Sampling
@@ -32,17 +34,17 @@ class Model:
         tf32: bool | None = None,
         nhwc: bool | None = None,
         graphs: bool | None = None,
+        mapped: bool = False,
     ) -> None:
         """Open an ONNX file on `cpu`, `cuda`, `cuda:1` or `tensorrt`, or with `auto` on the best.
 
         `threads` is for one run on the CPU, and `profile` starts the name of the profiler's file.
-        `tf32`, `nhwc` and `graphs` overrule what a GPU does by default.
+        `tf32`, `nhwc` and `graphs` overrule what a GPU does by default. `mapped` loads faster on a
+        CPU, but the file must then not be overwritten in place while the model is in use.
         """
         self.path = Path(path)
-        if not self.path.is_file():
-            inside = self.path / "model.onnx"
-            hint = f"did you mean {inside}?" if inside.is_file() else "`netc build` writes one"
-            raise Error("bad-model", f"{self.path} is not an ONNX file", hint)
+        require_file(self.path)
+        self._mapped = self.path.stat() if mapped else None
         try:
             self.session = open_session(
                 self.path,
@@ -52,17 +54,27 @@ class Model:
                 tf32=tf32,
                 nhwc=nhwc,
                 graphs=graphs,
+                mapped=mapped,
             )
             metadata = self.session.native.get_modelmeta().custom_metadata_map
             self._contract = read_contract(metadata, self.path)
             self.signature = Signature(self.session.native, self._contract, self.session.gpu)
         except UnicodeDecodeError:
             raise Error("bad-model", f"cannot load {self.path}: its text is damaged") from None
+        self._require_unchanged(loading=True)
         self.device = self.session.device
         self.device_reason = self.session.reason
         self.form = read_form(metadata)
         if self.device == "cpu":
             self.session.most_rows = self.form.rows
+
+    def _require_unchanged(self, loading: bool = False) -> None:
+        """Once it is loaded, a mapped file may be replaced, as netc does, but not written to."""
+        if self._mapped and self.path.exists():
+            now = self.path.stat()
+            written = now.st_mtime_ns != self._mapped.st_mtime_ns
+            if written if os.path.samestat(now, self._mapped) else loading:
+                raise Error("bad-model", f"{self.path} changed while it was in use", "run it again")
 
     def end_profile(self) -> Path:
         """Stop the profiler that `profile` started, and give the JSON file that it wrote."""
@@ -124,7 +136,8 @@ class Model:
         contract = self.contract
         if values or named or contract.required:
             table = as_table(contract.given, values, named)
-            examples = prompted_examples(contract, contract.given, table, sampling, prompt)
+            fields = bind(table, contract.given, contract.fields)[1]
+            examples = prompted_examples(contract, fields, table, sampling, prompt)
         else:
             examples = examples_from_nothing(contract, sampling, prompt)
         batches = self.stream(examples, sampling=sampling)
@@ -151,6 +164,7 @@ class Model:
                 yield self._feed(arrays | sampling.feed(contract, rows + first, prompted))
 
         for outputs in self.session.stream(feeds()):
+            self._require_unchanged()
             rows, arrays = waiting.popleft()
             # A row that is too short for the network is made longer, and that is no part of it.
             own = {f"{name}_lengths": row.lengths[rows] for name, row in examples.ragged.items()}
@@ -163,7 +177,9 @@ class Model:
 
     def run_batch(self, arrays: Arrays) -> Arrays:
         """`run` on those of a batch's arrays that the graph takes."""
-        return self.session.run(self._feed(arrays))
+        outputs = self.session.run(self._feed(arrays))
+        self._require_unchanged()
+        return outputs
 
     def run(self, arrays: Mapping[str, Any]) -> Tensors:
         """Run the graph on tensors that are already as it takes them.

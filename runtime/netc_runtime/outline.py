@@ -3,15 +3,26 @@
 import hashlib
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .contract import read_form
 from .data import Error
 from .data.provenance import KEY
-from .sessions import Recipe
+from .skeletons import without_weights
 
 if TYPE_CHECKING:
     import onnx
+
+    from .sessions import Recipe  # it imports ONNX Runtime, which a build has no use for
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        inside = path / "model.onnx"
+        hint = f"did you mean {inside}?" if inside.is_file() else "`netc build` writes one"
+        fault = "is not an ONNX file" if path.exists() else "does not exist"
+        raise Error("bad-model", f"{path} {fault}", hint)
 
 
 def with_bodies(graph: "onnx.GraphProto") -> Iterator["onnx.GraphProto"]:
@@ -28,14 +39,15 @@ def _sizes(value: "onnx.ValueInfoProto") -> list[int | str]:
 
 
 class Outline:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: "Recipe") -> None:
         import onnx
         from google.protobuf.message import DecodeError
 
-        self._recipe = recipe
+        self._recipe, model = recipe, recipe.model
         try:
-            self.proto = onnx.load_from_string(self._content())
-        except (DecodeError, OSError) as error:
+            content = model if isinstance(model, bytes) else without_weights(model)
+            self.proto = onnx.load_from_string(content)  # its large weights have no bytes
+        except (DecodeError, ValueError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is cut off, or not ONNX"
             raise Error("bad-model", f"cannot load {recipe.name}: {cause}") from None
         graph = self.proto.graph
@@ -61,11 +73,8 @@ class Outline:
                 end = sum(int(number) for number in numbers if number.isdecimal())
                 name = str(place.get("location"))
                 self.external[name] = max(self.external.get(name, 0), end)
-        self.bytes = self.proto.ByteSize() + sum(self.external.values())
-
-    def _content(self) -> bytes:
-        model = self._recipe.model
-        return model if isinstance(model, bytes) else model.read_bytes()
+        own = len(model) if isinstance(model, bytes) else model.stat().st_size
+        self.bytes = own + sum(self.external.values())
 
     @property
     def free_axes(self) -> bool:
@@ -95,7 +104,8 @@ class Outline:
 
     def digest(self) -> str:
         """Of the graph and all its weights."""
-        digest = hashlib.sha256(self._content())
+        model = self._recipe.model
+        digest = hashlib.sha256(model if isinstance(model, bytes) else model.read_bytes())
         for name in sorted(self.external):
             with (self._recipe.folder / name).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())

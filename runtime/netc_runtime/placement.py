@@ -5,8 +5,6 @@ from typing import Any
 from .contract import SHAPE_NODE_PREFIX
 from .outline import Outline, with_bodies
 
-CPU = "CPUExecutionProvider"
-
 
 def _bookkeeping(outline: Outline) -> set[str]:
     """The nodes that read only ids, lengths and flags. CUDA has few kernels for those types."""

@@ -13,7 +13,9 @@ import onnxruntime as ort
 from .data import Error
 from .pieces import Pieces
 from .pieces import Tensors as Tensors
+from .skeletons import with_mapped_weights
 
+CPU = "CPUExecutionProvider"
 _OUT_OF_MEMORY = re.compile(
     "out ?of ?memory|failed to allocate|available memory of|alloc_failed|bad.alloc", re.IGNORECASE
 )
@@ -28,6 +30,7 @@ class Settings:
     tf32: bool | None = None
     nhwc: bool | None = None
     graphs: bool | None = None
+    mapped: bool = False
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
@@ -53,13 +56,16 @@ class Recipe:
         if self.settings.profile:
             options.enable_profiling = True
             options.profile_file_prefix = os.fspath(self.settings.profile)
-        if isinstance(self.model, bytes):
+        model = self.model
+        if self.settings.mapped and isinstance(model, Path) and providers == [CPU]:
+            model = with_mapped_weights(model)
+        if isinstance(model, bytes):
             key = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(key, str(self.folder))
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         # Idle threads stay awake for a call that follows at once, then leave the cores to decoding.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "5000")
-        return ort.InferenceSession(self.model, options, providers=providers, enable_fallback=0)
+        return ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
 
 
 def first_line(error: Exception) -> str:

@@ -9,7 +9,7 @@ from netc_runtime import checking, devices
 from netc_runtime.gpu import providers
 from netc_runtime.gpu.buffers import Memory
 from netc_runtime.gpu.providers import CUDA, TENSORRT
-from netc_runtime.placement import CPU
+from netc_runtime.sessions import CPU
 
 _Real = ort.InferenceSession
 

@@ -9,8 +9,8 @@ import netc_runtime
 from netc_runtime.gpu import providers
 from netc_runtime.gpu.providers import CUDA, TENSORRT
 from netc_runtime.outline import Outline
-from netc_runtime.placement import CPU, left_to
-from netc_runtime.sessions import Recipe, Settings
+from netc_runtime.placement import left_to
+from netc_runtime.sessions import CPU, Recipe, Settings
 from tests.data.samples import refused
 
 from . import mixer, models

@@ -17,26 +17,36 @@ from onnx import helper
 
 from netc.backends.external_data import remove_stale_data
 from netc_runtime.data import replacing
+from netc_runtime.skeletons import ALIGNMENT, LARGE_BYTES, field_header
 
 from .graph import OnnxModel
 
 MOST_INLINE_BYTES = 2**31 - 2**26  # a message ends at 2 GiB, and the graph needs some of that
-_ALIGNMENT = 65536  # lets a runtime map external weights straight from the file
+_PAGE_BYTES = 65536  # lets a runtime map external weights straight from the file
 
 
 def _header(message: Any, field: str, size: int) -> bytes:
-    """What comes before a field of `size` bytes: its tag, and the size as a varint."""
-    header = bytearray([message.DESCRIPTOR.fields_by_name[field].number << 3 | 2])
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*header, size])
+    return field_header(message.DESCRIPTOR.fields_by_name[field].number, size)
 
 
 def _tensor(name: str, array: NDArray[Any]) -> onnx.TensorProto:
     return onnx.TensorProto(
         name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype)
     )
+
+
+def _before_bytes(name: str, array: NDArray[Any], place: int) -> bytes:
+    """An inline weight up to its bytes. A large one is padded so that `netc run` can map it."""
+    tensor = _tensor(name, array)
+
+    def headers() -> bytes:
+        start = tensor.SerializeToString() + _header(onnx.TensorProto, "raw_data", array.nbytes)
+        return _header(onnx.GraphProto, "initializer", len(start) + array.nbytes) + start
+
+    if array.nbytes >= LARGE_BYTES:
+        tensor.doc_string = " "
+        tensor.doc_string += " " * (-(place + len(headers())) % ALIGNMENT)
+    return headers()
 
 
 def _write_external(
@@ -50,7 +60,7 @@ def _write_external(
     tensors = []
     with replacing(data_path) as scratch, scratch.open("wb") as file:
         for name, array in arrays.items():
-            offset = file.seek(-file.tell() % _ALIGNMENT, 1)
+            offset = file.seek(-file.tell() % _PAGE_BYTES, 1)
             file.write(array.data)
             tensors.append(_tensor(name, array))
             tensors[-1].data_location = onnx.TensorProto.EXTERNAL
@@ -72,20 +82,15 @@ def save_model(model: OnnxModel, weights: Mapping[str, NDArray[Any]], path: Path
         data_path, tensors = _write_external(path, arrays)
         outer.graph.initializer.extend(tensors)
         arrays = {}
-    parts: list[Any] = [outer.graph.SerializeToString()]
+    nodes = outer.graph.SerializeToString()
     outer.ClearField("graph")
+    head, parts = outer.SerializeToString(), list[Any]([nodes])
+    about = len(nodes) + sum(array.nbytes for array in arrays.values())
+    start = len(head) + len(_header(onnx.ModelProto, "graph", about))
+    size = len(nodes)
     for name, array in arrays.items():
-        start = _tensor(name, array).SerializeToString() + _header(
-            onnx.TensorProto, "raw_data", array.nbytes
-        )
-        parts += [
-            _header(onnx.GraphProto, "initializer", len(start) + array.nbytes),
-            start,
-            array.data,
-        ]
-    size = sum(memoryview(part).nbytes for part in parts)
+        parts += [_before_bytes(name, array, start + size), array.data]
+        size += len(parts[-2]) + array.nbytes
     with replacing(path) as scratch, scratch.open("wb") as file:
-        file.writelines(
-            [outer.SerializeToString(), _header(onnx.ModelProto, "graph", size), *parts]
-        )
+        file.writelines([head, _header(onnx.ModelProto, "graph", size), *parts])
     remove_stale_data(path, keep=[data_path.name] if data_path else [])

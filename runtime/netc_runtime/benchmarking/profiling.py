@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..contract import SHAPE_NODE_PREFIX
-from ..placement import CPU
+from ..outline import with_bodies
+from ..sessions import CPU
+from ..skeletons import without_weights
 
 _KERNEL = "_kernel_time"
 _ADDED = re.compile(rf"^(fused |InsertedPrecisionFreeCast_)|(_token_\d+)*{_KERNEL}$")
@@ -40,10 +42,8 @@ def nodes_by_name(path: Path, from_spec: bool) -> dict[str, Node]:
     import onnx
 
     nodes: dict[str, Node] = {}
-    graphs = [onnx.load(path, "protobuf", load_external_data=False).graph]
-    for graph in graphs:
+    for graph in with_bodies(onnx.load_from_string(without_weights(path)).graph):
         for node in graph.node:
-            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
             layer = node.name or f"({node.op_type})"
             if from_spec:
                 layer = layer.removeprefix(SHAPE_NODE_PREFIX).rsplit("/", 1)[0]

@@ -15,8 +15,7 @@ import onnxruntime as ort
 from ..data.files import cache_folder
 from ..outline import Outline
 from ..pieces import most_rows
-from ..placement import CPU
-from ..sessions import Recipe, Settings, first_line, is_out_of_memory
+from ..sessions import CPU, Recipe, Settings, first_line, is_out_of_memory
 from .gate import GATE
 
 CUDA = "CUDAExecutionProvider"
