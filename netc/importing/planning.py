@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -92,7 +93,10 @@ class _Plan:
             self._take_branch(node)
             return
         constant = all(name in self.known or name in self.pending for name in read)
-        results = self._infer(node, {}) or self._infer(node, self._values(read))
+        results = {}
+        with suppress(shape_inference.InferenceError):  # most ops need no values
+            results = self._infer(node, {})
+        results = results or self._infer(node, self._values(read))
         if not results and constant and node.op_type == "NonZero":  # as `arange` once was written
             found = np.array(self.known[read[0]].nonzero())
             results = {made[0]: Tensor.of(np.int64, found.shape)}

@@ -27,7 +27,7 @@ from .source import (
     subgraphs,
 )
 
-_OLDEST_OPSET, _NEWEST_OPSET = 7, 24  # that ONNX Runtime runs; later ones only add ops and types
+_OLDEST_OPSET, _NEWEST_OPSET = 7, 24  # that ONNX Runtime runs; a later one is read as the newest
 _NODE_BYTES = 4096  # what a function copies counts as one more node for each such part
 _HALF = TensorProto.FLOAT16
 _FAULTS = (

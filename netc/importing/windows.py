@@ -227,6 +227,8 @@ def _resize(builder: Builder, step: Step) -> View:
         if not np.allclose(exact, after, rtol=1e-6):  # ONNX samples by the scale, and netc by sizes
             raise Unsupported("a scale that gives no whole number of places")
     changed = [a != b for a, b in zip(before, after, strict=True)]
+    if coordinates == "pytorch_half_pixel" and 1 in np.compress(changed, after):
+        raise Unsupported("resizing to one place, which it takes from the edge")
     x, places = _along_spatial_axes(builder, x, changed)
     pairs = [(before[at + 1], after[at + 1]) for at in places]
     options: dict[str, Any] = {"scale": compact([new // size for size, new in pairs])}

@@ -1,6 +1,7 @@
 """Layers as the text of a spec."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,14 +67,16 @@ def _shared(entries: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, dict[str
     return defaults
 
 
-def _options(line: Line, above: Line | None, towers: int) -> dict[str, Any]:
+def _options(line: Line, above: Line | None, towers: int, x_is_taken: bool) -> dict[str, Any]:
     options = {"name": line.name} if line.name else {}
-    if line.sources != [above]:
+    own = dict(line.layer.options)
+    by_name = x_is_taken and "formula" in own  # `x` would be both its input and the model's
+    if line.sources != [above] and not by_name:
         sources: Any = [source.name for source in line.sources]
         options["from"] = sources if sources[1:] else sources[0]
-    own = dict(line.layer.options)
     if "formula" in own:
-        own["formula"] = ast.unparse(ast.parse(own["formula"]))  # with no spare brackets
+        formula = re.sub(r"\bx\b", line.sources[0].name if by_name else "x", own["formula"])
+        own["formula"] = ast.unparse(ast.parse(formula))  # with no spare brackets
     elif "towers" in REGISTRY[line.layer.op].model_fields and own.pop("towers", 1) != towers:
         own["towers"] = 1
     return options | own | line.keys
@@ -118,9 +121,10 @@ def write_spec(
     lines = [line for line in dict.fromkeys(found.values()) if line.layer.op != "input"]
     above = [inputs[0] if len(inputs) == 1 else None, *lines[:-1]]
     pairs = list(zip(lines, above, strict=True))
-    name_lines(
-        lines, names, {s for line, last in pairs if line.sources != [last] for s in line.sources}
-    )
+    x_is_taken = names.claim("x", "") != "x"
+    readers = [line for line, last in pairs if line.sources != [last]]
+    readers += [line for line in lines if x_is_taken and line.layer.op == "expr"]
+    name_lines(lines, names, {source for line in readers for source in line.sources})
     declarations = {line.name: line.layer.options for line in inputs}
     text, train = ["netc: 1", f"name: {title}"], []
     if target:
@@ -135,7 +139,7 @@ def write_spec(
     owners: dict[tuple[str, str], Line] = {}
     for line in lines:
         tie(line, owners)
-    entries = [(line.layer.op, _options(line, last, towers)) for line, last in pairs]
+    entries = [(line.layer.op, _options(line, last, towers, x_is_taken)) for line, last in pairs]
     sections = {"inputs": declarations, "defaults": _shared(entries)}
     text += [f"towers: {towers}"] * (towers > 1)
     for section, mappings in sections.items():

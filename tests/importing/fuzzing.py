@@ -10,8 +10,8 @@ from .graphs import Graph
 
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 64, 1000, 10**5, 2**31 - 1, 2**31, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -1.0, 0.5, 2.0, 1e-30, 1e6, 3e38, np.inf, -np.inf, np.nan]
-WORDS = ["", "input", "t0", "c0", "a.b", "class", "$x", '"""', "é\n", "x_lengths", "0", "label"]
-WORDS += [".weight" * 60 + "!", "SAME_UPPER", "VALID", "linear", "reflect", "a/" * 3000]
+WORDS = ["x", "input", "t0", "c0", "a.b", "class", "$x", '"""', "é\n", "x_lengths", "0", "label"]
+WORDS += ["", ".weight" * 60 + "!", "SAME_UPPER", "VALID", "linear", "reflect", "a/" * 3000]
 PLACES = ["../outside.bin", "own.bin", "a/../../outside.bin", ".", "", "missing", "a\0b", "x" * 999]
 OPS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
 

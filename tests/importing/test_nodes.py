@@ -72,6 +72,7 @@ CASES = {
         resize(mode="linear", coordinate_transformation_mode="align_corners"),
         "corners: true",
     ),
+    "sizes": (11, lambda g: g.Resize(X, *[np.float32([])] * 2, [1, 4, 16, 16]), "scale: 2"),
     "old upsample": (7, lambda g: g.Upsample(X, scales=[1.0, 1.0, 2.0, 3.0]), "scale: [2, 3]"),
     "old pad": (9, lambda g: g.Pad(X, pads=[0, 0, 1, 1] * 2, mode="edge"), "mode: replicate"),
     "old clip": (9, lambda g: g.Clip(X, min=0.0, max=6.0), "relu6"),
@@ -202,6 +203,12 @@ def test_a_constant_that_follows_a_free_size_fails_the_check(tmp_path):
     with pytest.raises(netc.Error, match=r"(?s)mismatch.*--shape"):
         imported_alike(g, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["net.onnx"]
+
+
+def test_a_formula_can_follow_an_input_named_x(tmp_path):
+    g = Graph([1, 4], name="x")
+    g.Mul(g.Tanh(g.Mul("x", 2.0)), 3.0)
+    assert "formula: expr1 * 3" in layers(imported_alike(g, tmp_path))[-1]
 
 
 def test_a_shared_weight_stays_shared_and_every_output_keeps_its_name(tmp_path):
