@@ -18,7 +18,8 @@ def _form(flat: Graph, scores: Value, target: Record | None) -> str:
         pixels = next((value for value in flat.inputs if value.name == target["name"]), None)
         causal = pixels and find_leak(flat.slice([scores]), pixels) is None
         return "causal logits" if causal else "logits"
-    return "logits" if target and target["kind"] in ("class", "mask", "text") else "numbers"
+    scored = target and target["kind"] in ("class", "labels", "mask", "text")
+    return "logits" if scored else "numbers"
 
 
 def _outputs(entry: Entry, flat: Graph) -> Iterator[Output]:

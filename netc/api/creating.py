@@ -1,6 +1,7 @@
 """`netc new`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,22 +24,22 @@ def _place(output: Location | None, stem: str) -> Path:
 
 
 def _write(spec: Path, text: str, others: dict[str, str]) -> list[Path]:
-    """All the files or none. One that the spec needs may be there already, if it is the same."""
+    """The spec comes last. A file that it needs may be there already, if it is the same."""
+    from netc_runtime.data import write_text  # it imports NumPy
+
     hint = "-o takes another file name, or a folder"
     if os.path.lexists(spec):
         raise error("exists", f"{spec} already exists", hint=hint)
     if spec.name in others:
         raise error("exists", f"the new spec needs a shipped file named {spec.name}", hint=hint)
-    needed = {spec.with_name(name): found.encode() for name, found in others.items()}
+    needed = {spec.with_name(name): found for name, found in others.items()}
     missing = {path: found for path, found in needed.items() if not os.path.lexists(path)}
     for path, found in needed.items():
-        if path not in missing and path.read_bytes() != found:
+        if path not in missing and path.read_bytes() != found.encode():
             message = f"{spec.name} needs the shipped {path.name}, and {path} is another file"
             raise error("exists", message, hint="-o takes a new folder")
-    spec.parent.mkdir(parents=True, exist_ok=True)
-    for path, found in {**missing, spec: text.encode()}.items():
-        with path.open("xb") as file:
-            file.write(found)
+    for path, found in {**missing, spec: text}.items():
+        write_text(path, found)
     return list(needed)
 
 
@@ -48,7 +49,7 @@ def new(
     output: Location | None = None,
     *,
     from_data: Location | None = None,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
 ) -> Created:
@@ -68,5 +69,6 @@ def new(
     from .drafting import draft
 
     spec = _place(output, Path(os.path.abspath(from_data)).stem or "network")
-    drafted = draft(Source(os.fspath(from_data), encoding=encoding, decimal=decimal), target, spec)
+    source = Source(os.fspath(from_data), encoding=encoding, decimal=decimal)
+    drafted = draft(source, [target] if isinstance(target, str) else target or (), spec)
     return Created(spec, _write(spec, drafted.text, copies(drafted.needs)), drafted.guesses)

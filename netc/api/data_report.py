@@ -57,11 +57,10 @@ def report_data(network: Network, location: Location) -> DataReport:
         for field in fields:
             if isinstance(field, data.Sequential):
                 report.sequences.setdefault(field.name, {})[split] = _facts(field, examples)
-            if isinstance(field, data.Class):
-                labels = field.labels or ()
-                counts = np.bincount(
-                    examples.arrays[field.name][examples.rows], minlength=len(labels)
-                )
+            if isinstance(field, data.Class | data.Labels):
+                labels, found = field.labels or (), examples.arrays[field.name][examples.rows]
+                ids = found.nonzero()[1] if isinstance(field, data.Labels) else found
+                counts = np.bincount(ids, minlength=len(labels))
                 for label, count in zip(labels, counts.tolist(), strict=False):
                     report.classes.setdefault(field.name, {}).setdefault(label, {})[split] = count
     return report

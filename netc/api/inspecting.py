@@ -12,7 +12,7 @@ from netc.backends.caller import write_caller
 from netc.backends.interface import Port, interface_of
 from netc.diagnostics import error
 from netc_runtime.contract import Contract, Form
-from netc_runtime.data import Class, Field, Mask
+from netc_runtime.data import Class, Field, Labels, Mask
 from netc_runtime.outline import Outline, with_bodies
 from netc_runtime.predictions import label_names
 from netc_runtime.sessions import Recipe, Settings
@@ -42,7 +42,7 @@ class Inspection:
 
 
 def _labels(fields: tuple[Field, ...]) -> dict[str, list[str]]:
-    return {f.name: label_names(f) for f in fields if isinstance(f, Class | Mask)}
+    return {f.name: label_names(f) for f in fields if isinstance(f, Class | Labels | Mask)}
 
 
 def _check_types(contract: Contract) -> None:

@@ -4,7 +4,18 @@ import onnx
 
 from netc.backends.interface import Interface
 from netc_runtime.contract import Contract, Generation, Output
-from netc_runtime.data import Class, Field, Image, Noise, Picture, Sequential, Tensor, Text
+from netc_runtime.data import (
+    Class,
+    Date,
+    Field,
+    Image,
+    Labels,
+    Noise,
+    Picture,
+    Sequential,
+    Tensor,
+    Text,
+)
 
 _COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
 _TOKENS = {
@@ -53,6 +64,13 @@ def _input(field: Field, any_size: bool) -> list[str]:
             said = _text(field)
         case Class():
             said = [f"a place in the labels of `{field.name}`"]
+            said += ["that of <empty> for no name; 0 for any that it lacks"] * field.takes_any_name
+        case Labels():
+            said = [f"1 at the place of each of the labels of `{field.name}` that applies, else 0"]
+        case Date():
+            said = ["days since 1970-01-01", *["NaN if it is missing"] * field.missing]
+        case Tensor(missing=True):
+            said = [*_numbers(field), "NaN for one that is missing"]
         case Noise(distribution="normal"):
             said = ["standard normal noise"]
         case Noise():
@@ -85,6 +103,9 @@ def _output(output: Output, field: Field | None) -> list[str]:
             ", ".join(f"{n:g}" for n in end or ()) for end in (field.black, field.white)
         )
         return [f"an image, channels first, from {black or 0} for black to {white or 1} for white"]
+    if isinstance(field, Labels):
+        scores = "a probability" if output.form == "probabilities" else "a logit, for a sigmoid,"
+        return [f"{scores} for each of the labels of `{field.name}`; any number may apply"]
     classes = {"image": "grey levels", "text": "tokens"}.get(field.kind, "labels")
     return [f"{output.form} of the {classes} of `{field.name}`, on axis {output.class_axis + 1}"]
 

@@ -14,7 +14,7 @@ from netc_runtime.sampling import Sampling
 _CALIBRATION_ROWS, _MEASURED_ROWS, _BATCH = 256, 5000, 8
 # An output's headline is the first of these that it has. Those with a number are better when
 # higher, and that many points make 1. For the others, a point is one percent of their value.
-_HEADLINES = {"bleu": 1, "mean_iou": 100, "nats_per_token": 0, "top1": 100}
+_HEADLINES = {"bleu": 1, "mean_iou": 100, "nats_per_token": 0, "top1": 100, "f1": 100}
 _HEADLINES |= dict.fromkeys(("rmse", "mse", "nats_per_image", "mean"), 0)
 
 

@@ -3,7 +3,7 @@
 import json
 
 from netc_runtime.contract import Contract, Form
-from netc_runtime.data import Class
+from netc_runtime.data import Class, Labels
 from netc_runtime.data.provenance import KEY
 from netc_runtime.predictions import label_names
 
@@ -39,7 +39,7 @@ def _labels(interface: Interface, contract: Contract) -> dict[str, list[str]]:
     return {
         output.name: label_names(field)
         for output in contract.outputs
-        if isinstance(field := contract.target_of(output), Class)
+        if isinstance(field := contract.target_of(output), Class | Labels)
         and interface.outputs[output.name].shape == ("N", field.count)
     }
 

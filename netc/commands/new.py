@@ -25,7 +25,8 @@ def command(
         str | None, Option("--from-data", metavar="PATH", help="A folder or a table to draft for.")
     ] = None,
     target: Annotated[
-        str | None, Option("--target", metavar="COLUMN", help="The table's column to predict.")
+        list[str] | None,
+        Option("--target", metavar="COLUMN", help="A column to predict. Repeatable."),
     ] = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,

@@ -1,5 +1,6 @@
 """How `netc run` shows what it found."""
 
+import json
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING
 
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
     from netc_runtime.running.results import Result, ResultStream
 
 _WIDEST = 200  # characters of one output's numbers
+_FINITE = json.JSONEncoder(allow_nan=False, default=str)
 
 
 def _labelled(row: "Result", contract: "Contract") -> str:
     lines = [" ".join(map(str, row.source.values()))]
     for output in contract.outputs:
         name, value, target = output.name, row.outputs[output.name], contract.target_of(output)
-        if target and target.kind == "class":
+        if target and target.kind in ("class", "labels"):
             if len(row.outputs) > 1:
                 lines.append(f"  {name}:")
             lines += [f"  {guess['probability']:6.1%}  {guess['label']}" for guess in value]
@@ -40,7 +42,7 @@ def print_results(results: "ResultStream", file: IO[str]) -> None:
     first, target = contract.outputs[0], contract.target_of(contract.outputs[0])
     from_texts = len(contract.outputs) == 1 and all(isinstance(f, Text) for f in contract.given)
     if not results.from_files:
-        write_csv(contract, results, file)
+        write_csv(results, file)
     elif from_texts and isinstance(target, Text):
         rule = f"{'-' * 40}\n" if "\n" in (target.vocabulary or ()) else ""
         for index, row in enumerate(results):
@@ -48,6 +50,14 @@ def print_results(results: "ResultStream", file: IO[str]) -> None:
     else:
         for row in results:
             print(_labelled(row, contract), file=file)
+
+
+def _result_line(row: "Result") -> str:
+    """Only a row with NaN or an infinity needs the slow walk of `json_line`."""
+    try:
+        return _FINITE.encode(vars(row))
+    except ValueError:
+        return json_line(row)
 
 
 def print_results_json(
@@ -64,7 +74,7 @@ def print_results_json(
     file.write(f'{{\n{members(heading)},\n  "results": [')
     try:
         for index, row in enumerate(results):
-            file.write(f"{',' if index else ''}\n    {json_line(row)}")
+            file.write(f"{',' if index else ''}\n    {_result_line(row)}")
     except Error as failure:
         end(errors=failure.diagnostics)
         raise

@@ -122,6 +122,11 @@ def dither(batch: Batch, names: Sequence[str], chance: Chance) -> Batch:
     return batch | {name: pixels.to(torch.uint8) * 255 for name, pixels in white.items()}
 
 
+def forget(batch: Batch, names: Sequence[str], chance: Chance) -> Batch:
+    """One in 32 of those classes becomes <unk>, so that the network learns to do without it."""
+    return batch | {name: batch[name] * (chance.below(32) > 0) for name in names}
+
+
 def _windows(pixels: Tensor, places: Tensor, height: int, width: int) -> Tensor:
     """From each image, the window at its place, which is two numbers from 0 up to 1."""
     every = pixels.unfold(1, height, 1).unfold(2, width, 1).movedim((-2, -1), (3, 4))  # a view

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from . import data
-from .augment import Chance, Crop, dither
+from .augment import Chance, Crop, dither, forget
 from .caching import ImageCache
 from .hardware import image_memory
 from .loading import SMALL, Loader, Rows
@@ -39,10 +39,10 @@ class Feed:
     ) -> None:
         # An id must go on meaning what the weights learned, whatever order the spec now lists.
         known = [field.inheriting(start.fields, overrule=True) for field in inputs]
-        self.tables, self.fields, self.holdout = data.read_splits(source, known)
+        self.tables, self.fields, self.holdout = data.read_splits(source, known, start.holdout)
         train = self.tables["train"]
         for index, (field, declared) in enumerate(zip(self.fields, inputs, strict=True)):
-            if resuming or not isinstance(field, data.Class) or not field.target:
+            if resuming or not isinstance(field, data.Class | data.Labels) or not field.target:
                 continue
             # Other classes than the weights knew are a new task; some of the same keep their ids.
             if not field.knows(train):
@@ -51,9 +51,10 @@ class Feed:
         self._loaders: dict[tuple[str, bool], Loader] = {}
 
     def describe(self) -> str:
-        """The size of each split: in rows, or for a corpus in windows."""
+        """Each split's rows, or a corpus's windows. Images that could not be read do not count."""
+        read = {split: loader.examples for (split, _), loader in self._loaders.items()}
         sizes = {
-            split: len(self.examples(split) if table.continuous else table)
+            split: len(self.examples(split) if table.continuous else read.get(split, table))
             for split, table in self.tables.items()
         }
         return ", ".join(f"{size:,} {split}" for split, size in sizes.items())
@@ -118,6 +119,8 @@ class StageFeed:
         ]
         self._masks = [field.name for field in pictures if isinstance(field, data.Mask)]
         self._dithered = [f.name for f in pictures if isinstance(f, data.Image) and f.dither]
+        classes = (f for f in feed.fields if isinstance(f, data.Class) and not f.target)
+        self._forgotten = [field.name for field in classes if field.takes_any_name]
         self._augment = [
             augmentation.prepare(pictures, self._sample) for augmentation in stage.augment
         ]
@@ -184,7 +187,7 @@ class StageFeed:
         for batch, chance in self._parts(self._loader, groups[first:], share, randoms):
             for augment in self._augment:
                 batch = augment(batch, chance)
-            yield self._finish(batch)
+            yield self._finish(forget(batch, self._forgotten, chance))
 
     def validation_batches(self, share: Share = (0, 1)) -> Iterator[Batch]:
         """Each example goes to one rank. A rank's empty parts are left out."""

@@ -13,7 +13,7 @@ from .project import Vectors
 def store_scales(model: nn.Module, fields: Sequence[data.Field]) -> None:
     buffers = dict(model.named_buffers())
     for field in fields:
-        for key in ("mean", "std"):
+        for key in ("mean", "std", "gaps"):
             buffer, fitted = buffers.get(f"{field.name}_scale.{key}"), getattr(field, key, None)
             if buffer is not None and fitted is not None:
                 buffer.copy_(torch.tensor(fitted).view_as(buffer))

@@ -155,7 +155,7 @@ class Compiler:
     def network(self, errors: int = 0, is_module: bool = False) -> Network:
         """`errors` is how many had been reported before this spec was opened."""
         body, outputs = self._layers()
-        stages = self._stages(inline(self.scope.graph("", outputs)) if outputs else None)
+        stages = self._stages(inline(self.scope.graph("", outputs)) if outputs else None, is_module)
         outputs = [self.readings.finished(value, self.document.at) for value in outputs]
         drafts = self._entries(body, outputs)
         for name in self.bindings.params:  # the unused ones too
@@ -229,13 +229,15 @@ class Compiler:
                 scores = self.scope.read(name, item.at)
                 self.readings.declare(scores, item, inputs)
 
-    def _stages(self, flat: Graph | None) -> list[Stage]:
+    def _stages(self, flat: Graph | None, is_module: bool) -> list[Stage]:
         stages = []
         with self.report.collecting():
             for item in stage_items(self._item("train"), self.bindings):
                 with self.report.collecting():
+                    # A module's `train` only says what it predicts; its images are another's.
+                    own = item.updated({"augment": None}) if is_module else item
                     reader = StageReader(
-                        self.readings, self.inputs, self.bindings, self.report, item
+                        self.readings, self.inputs, self.bindings, self.report, own
                     )
                     stage = reader.read(flat)
                     if stage is None and flat and self.document.get("train"):

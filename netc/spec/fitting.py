@@ -30,7 +30,7 @@ def with_data_sizes(
     for name, record in records.items():
         param = bare_param(items[name].get("classes"), params)
         is_default = param and params[param].at.source.name != SET and not record.get("labels")
-        if record["kind"] == "class" and is_default:
+        if record["kind"] in ("class", "labels") and is_default:
             open_keys[name], wanted[name] = "classes", {**record, "count": None}
     if not open_keys:
         return None

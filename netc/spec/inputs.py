@@ -1,8 +1,10 @@
 """The `inputs` and `data` sections."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from netc.diagnostics import error, nearest
 from netc.ir import CHANNELS, Amount, Count, Free, Invalid, Options, TensorType
-from netc.ops.encoding import OneHot, ScalePixels, Standardise
+from netc.ops.encoding import Features, OneHot, ScalePixels, Standardise
 from netc.ops.shaping import named_axes
 
 from .bindings import Bindings, bare_param
@@ -21,6 +23,7 @@ from .train_schema import Positive, Share
 ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")  # as in netc_runtime, which imports NumPy
 _FEWEST_SUBWORDS = 300  # the special tokens, one for each byte, and some letters
+_PERIODS = {"day": 1.0, "week": 7.0, "year": 365.25}  # in days
 AxisName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 
@@ -87,14 +90,12 @@ class ImageInput(Input):
         return {"kind": "image", **options, "fit_by": self.fit}
 
 
-class ClassInput(Input):
+class _NamesInput(Input):
     classes: Count | Literal["auto"] | Annotated[tuple[str, ...], Field(min_length=1)] = "auto"
-    shape: tuple[Count, Count] | None = None  # of a mask
+    unknown: bool = False  # whether names that training never saw are allowed
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.shape and not 0 < (self._count() or 0) <= 256:
-            raise ValueError("a mask needs `classes`: their names, or a number up to 256")
+    def _each_once(self) -> Self:
         if repeated := _repeated(self._labels() or ()):
             raise ValueError(f"the class `{repeated[0]}` is listed twice")
         return self
@@ -104,6 +105,36 @@ class ClassInput(Input):
 
     def _count(self) -> int | None:
         return self.classes if isinstance(self.classes, int) else len(self._labels() or ()) or None
+
+
+class LabelsInput(_NamesInput):
+    separator: Annotated[str, Field(min_length=1)] = ";"
+
+    def tensor_type(self) -> TensorType:
+        shape = (self._count() or ASSUMED_SIZE,)
+        return TensorType(shape, (CHANNELS,), probabilities=True, labels=self._labels())
+
+    def record(self) -> dict[str, Any]:
+        options = self.model_dump(include={"separator", "unknown"})
+        return {"kind": "labels", "count": self._count(), "labels": self._labels(), **options}
+
+
+class ClassInput(_NamesInput):
+    shape: tuple[Count, Count] | None = None  # of a mask
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.shape and not 0 < (self._count() or 0) <= 256:
+            raise ValueError("a mask needs `classes`: their names, or a number up to 256")
+        if self.shape and self.unknown:
+            raise ValueError("a mask holds numbers, so `unknown` does not go with `shape`")
+        return self
+
+    def _labels(self) -> tuple[str, ...] | None:
+        listed, unknown = super()._labels(), SPECIAL_TOKENS[1]
+        if listed and self.unknown:
+            return (unknown, *(name for name in listed if name != unknown))
+        return listed
 
     def tensor_type(self) -> TensorType:
         return TensorType(
@@ -117,7 +148,8 @@ class ClassInput(Input):
 
     def record(self) -> dict[str, Any]:
         kind = {"kind": "mask", "shape": self.shape} if self.shape else {"kind": "class"}
-        return {**kind, "count": self._count(), "labels": self._labels()}
+        names = {"count": self._count(), "labels": self._labels()}
+        return {**kind, **names, **({"unknown": True} if self.unknown else {})}
 
 
 class TensorInput(Input):
@@ -127,6 +159,7 @@ class TensorInput(Input):
     axes: tuple[AxisName, ...] | None = None
     scale: Literal["standard"] | None = None
     ragged: bool = False  # each row has its own size on the first axis
+    missing: bool = False  # whether a number may be missing; it implies `scale: standard`
 
     def tensor_type(self) -> TensorType:
         written = (ASSUMED_SIZE,) if self.shape == "auto" else self.shape
@@ -148,21 +181,51 @@ class TensorInput(Input):
                 raise Invalid("free-axis", message)
             shape = (replace(shape[0], ragged=True), *shape[1:])
         result = TensorType(shape, axes)
+        if self.missing:
+            if axes != (CHANNELS,) or isinstance(shape[0], Free):
+                raise Invalid("bad-rank", "`missing` is for a vector of a fixed size, as in [8]")
+            return replace(result, pending=Features())
         if self.scale:
             result.fixed(result.channel_axis)
         return replace(result, pending=Standardise()) if self.scale else result
 
     def record(self) -> dict[str, Any]:
-        axis = self.tensor_type().channel_axis if self.scale else None
+        axis = self.tensor_type().channel_axis if self.scale or self.missing else None
         shape = None if self.shape == "auto" else self.shape
         kind = "frames" if self.ragged else "tensor"
-        return {"kind": kind, "shape": shape, "standardise": axis}
+        return {"kind": kind, "shape": shape, "standardise": axis, "missing": self.missing}
+
+
+class DateInput(Input):
+    format: str | None = None  # as `strptime` takes it; by default ISO 8601
+    cycles: tuple[Literal["day", "week", "year"], ...] = ("week", "year")
+    missing: bool = False
+
+    @field_validator("format")
+    @classmethod
+    def _readable(cls, format: str | None) -> str | None:
+        sample = datetime(2024, 12, 31, tzinfo=UTC)
+        try:
+            if format is None or (
+                "%" in format and datetime.strptime(f"{sample:{format}}", format)
+            ):
+                return format
+        except (ValueError, re.error):
+            pass
+        raise ValueError('a format that Python\'s `strptime` reads, such as "%d/%m/%Y"')
+
+    def tensor_type(self) -> TensorType:
+        periods = tuple(days for name, days in _PERIODS.items() if name in self.cycles)
+        return TensorType((1,), (CHANNELS,), pending=Features(periods=periods))
+
+    def record(self) -> dict[str, Any]:
+        return {"kind": "date", "format": self.format, "missing": self.missing}
 
 
 class TextInput(Input):
     vocab: Annotated[int, Field(ge=5, le=2**31 - 1)] | Literal["auto"]
     tokens: Literal["word", "space", "char", "subword"] = "word"
-    lower: bool = True
+    lower: bool | None = None  # by default true, but tags keep their case
     vocabulary: tuple[str, ...] | None = None
     segmenter: str | None = None  # of subwords; with `vocabulary`, it comes from trained weights
     min_count: Count | None = None
@@ -200,6 +263,9 @@ class TextInput(Input):
 
     def record(self) -> dict[str, Any]:
         options = self.model_dump(exclude={"bind", "vocab"})
+        if self.lower is None:
+            listed = "".join(self.vocabulary or ())
+            options["lower"] = not self.aligned or (bool(listed) and listed == listed.lower())
         return {"kind": "text", "size": self._size(), **options}
 
 
@@ -218,6 +284,8 @@ KINDS: dict[str, type[Input]] = {
     "tensor": TensorInput,
     "image": ImageInput,
     "class": ClassInput,
+    "labels": LabelsInput,
+    "date": DateInput,
     "text": TextInput,
     "noise": NoiseInput,
 }

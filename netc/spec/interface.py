@@ -60,12 +60,15 @@ def _aligned(text: Declared, partner: Item, inputs: Mapping[str, Declared | None
 
 def add_inputs(scope: Scope, holder: Item, inputs: Mapping[str, Declared | None]) -> None:
     items = holder.section("inputs")
+    sizes = {size for found in inputs.values() if found for size in found.type.shape}
     for name, found in inputs.items():
         item = items.get(name) or (found.item if found else holder)
         scope.add_input(name, found.type if found else None, item.key_at or item.at)
+        if found and found.type.ragged and found.type.dtype == "float32":
+            scope.unmasked.add(scope.inputs[-1])
         size = found.type.ragged.get(0) if found and not found.item.get("aligned") else None
         if size and size.root not in scope.lengths:
-            if any(Free(size.root) in other.type.shape for other in inputs.values() if other):
+            if Free(size.root) in sizes:
                 message = f"the axis {size.root} is ragged in `{name}`, and not in another input"
                 raise error("ragged", message, item.key_at or item.at, hint="rename one of them")
             if (own := f"{name}_lengths") in inputs:
@@ -92,7 +95,7 @@ def likely_sources(document: Item, inputs: Mapping[str, Declared]) -> list[str]:
         items = found.walk() if (found := document.get(section)) else ()
         return [str(inner.plain()) for item in items if (inner := item.get(key))]
 
-    classes = {name for name, found in inputs.items() if found.record["kind"] in ("class", "mask")}
+    classes = {name for name, found in inputs.items() if "count" in found.record}
     in_losses = set(re.findall(r"\w+", " ".join(values("train", "loss"))))
     noises = [name for name, found in inputs.items() if found.record["kind"] == "noise"]
     names = [name for name in document.section("inputs") if name not in noises]

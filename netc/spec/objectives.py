@@ -10,6 +10,7 @@ from netc.ir.network import Objective
 from netc.ops.arithmetic import Reduce
 from netc.ops.encoding import OneHot
 from netc.ops.losses import (
+    F1,
     Accuracy,
     Bce,
     CrossEntropy,
@@ -32,6 +33,12 @@ from .outputs import Readings
 from .report import Poisoned, Report
 from .scope import Place, Scope
 from .targets import check_shares
+
+_USUAL_METRICS = {"class": "top1", "labels": "f1", "tensor": "mae"}
+
+
+def _kind(target: Value) -> str:
+    return "class" if target.type.classes else "labels" if target.type.probabilities else "tensor"
 
 
 @dataclass
@@ -196,6 +203,8 @@ class ObjectiveBuilder:
             op: Measure = Mse()
             if target.type.classes:
                 op = Bce() if scores.type.channels == 1 else CrossEntropy()
+            if target.type.probabilities:
+                op = Bce()
             if target.type.levels:
                 op, scores = Bce(how="sum"), self.readings.scores(scores)
             layer = self.network.producers[scores].layer
@@ -209,7 +218,7 @@ class ObjectiveBuilder:
             return metrics.several()
         # Searching a whole vocabulary at each place would slow training by a tenth.
         targets = [target for _, target in pairs if target not in self.generated]
-        names = dict.fromkeys("top1" if target.type.classes else "mae" for target in targets)
+        names = dict.fromkeys(_USUAL_METRICS[_kind(target)] for target in targets)
         return [Item(name, self.item.at) for name in names]
 
     def _metrics(self, item: Item, pairs: list[tuple[Value, Value]]) -> dict[str, Value]:
@@ -220,20 +229,20 @@ class ObjectiveBuilder:
         name = item.text("a metric")
         top = re.fullmatch(r"top([1-9]\d{0,3})|accuracy", name)
         named: dict[str, Op] = {"mae": Mae(), "mse": Mse(), "huber": Huber(), "dice": Dice()}
+        named["f1"] = F1()
         if not top and name not in named:
             hint = (
                 nearest(name, ["top1", "top5", "accuracy", *named]) + "; or write NAME: EXPRESSION"
             )
             raise item.wrong(f"there is no metric `{name}`", hint, "unknown-name")
-        on_classes = bool(top) or name == "dice"
-        fitting = {t: s for s, t in reversed(pairs) if bool(t.type.classes) == on_classes}
+        kind = "class" if top or name == "dice" else "labels" if name == "f1" else "tensor"
+        fitting = {t: s for s, t in reversed(pairs) if _kind(t) == kind}
         if not fitting:
-            kind = "class" if on_classes else "tensor"
             raise item.wrong(f"`{name}` needs a loss that compares a layer with a `{kind}` input")
         found = {}
         for target, scores in reversed(fitting.items()):
             key = name if len(fitting) == 1 else f"{target.name}_{name}"
-            if not on_classes:  # in the data's own units
+            if kind == "tensor":  # in the data's own units
                 self.readings.record(scores, target)
                 scores = self.readings.unscaled(scores, item.at)
                 target = Value(target.name, replace(target.type, pending=None))

@@ -6,7 +6,7 @@ from netc.diagnostics import Position, error, nearest
 from netc.ir import CHANNELS, Op, Value
 from netc.ops._ragged import FillPadding
 from netc.ops.activations import Identity, LogSoftmax, Sigmoid, Softmax
-from netc.ops.encoding import Standardise
+from netc.ops.encoding import Features, Standardise
 from netc.ops.losses import scores_levels
 
 from .document import Item
@@ -14,10 +14,16 @@ from .leaks import sees_earlier_places
 from .scope import Place, Scope
 
 
+def is_scored(target: Value) -> bool:
+    """Whether logits and their probabilities both predict it. Only `labels` enter as the latter."""
+    return bool(target.type.classes or target.type.probabilities)
+
+
 @dataclass
 class Readings:
     scope: Scope
     targets: dict[Value, Value] = field(default_factory=dict)  # from scores to the input
+    declared: dict[Value, Value] = field(default_factory=dict)  # the same, as `predicts` says
     _unscaled: dict[Value, Value] = field(default_factory=dict)
     _unpadded: dict[Value, Value] = field(default_factory=dict)
 
@@ -32,7 +38,7 @@ class Readings:
     def target(self, value: Value) -> Value | None:
         """The input that a value predicts. A class is predicted by its logits and their softmax."""
         found = self.targets.get(value) or self.targets.get(self.scores(value))
-        same = found is not None and (found.type.classes or value in self.targets)
+        same = found is not None and (is_scored(found) or value in self.targets)
         return found if same else None
 
     def predictions(self) -> list[tuple[Value, Value]]:
@@ -41,7 +47,11 @@ class Readings:
         return [pair for pair in self.targets.items() if pair[0] not in finished]
 
     def record(self, value: Value, target: Value) -> None:
-        self.targets.setdefault(self.scores(value) if target.type.classes else value, target)
+        node = self.scope.producers.get(value)
+        if target.type.probabilities and node and isinstance(node.op, Softmax | LogSoftmax):
+            message = f"a softmax picks one class, and any number of `{target.name}` may apply"
+            raise error("bad-type", message, node.position, hint="use `sigmoid`, or no activation")
+        self.targets.setdefault(self.scores(value) if is_scored(target) else value, target)
 
     def declare(self, value: Value, item: Item, inputs: dict[str, Value]) -> None:
         """Check and record a layer's `predicts`."""
@@ -52,6 +62,11 @@ class Readings:
         wanted = target.type
         label, hint = f"{value.name} is {found}, {name} is {wanted}", None
         fits = found.shape == wanted.shape or bool(wanted.levels and scores_levels(found, wanted))
+        if isinstance(wanted.pending, Features):
+            message = f"a date or a tensor with `missing`, as `{name}` is, cannot be predicted"
+            raise item.wrong(message, "make the answer a `tensor` with no empty cells", "bad-type")
+        if wanted.probabilities:
+            hint = f"give the last layer `${name}.classes` units"
         if wanted.dtype == "uint8":
             fits &= found.axes == wanted.axes
             hint = "`reshape` gives a vector the image's shape"
@@ -73,7 +88,20 @@ class Readings:
             raise error("label-mismatch", message, item.at, hint=hint)
         if wanted.is_text or wanted.dtype == "uint8":
             sees_earlier_places(self.scope, value, target, item.at)
+        self.declared[value] = target
         self.record(value, target)
+
+    def other_answers(self, last: Value) -> list[Value]:
+        """Layers beside the last that predict further inputs, from no more than it reads."""
+        graph = self.scope.graph("", [last])
+        own = graph.slice([last])
+        taken, found = {*own.inputs, self.target(last)}, []
+        for value, target in reversed(self.declared.items()):
+            beside = self.scope.producers.get(value) not in own.nodes
+            if target not in taken and beside and {*graph.slice([value]).inputs} <= {*own.inputs}:
+                taken.add(target)
+                found.insert(0, value)
+        return found
 
     def finished(self, value: Value, at: Position) -> Value:
         """The value as an output."""
@@ -93,7 +121,7 @@ class Readings:
     def unscaled(self, value: Value, at: Position) -> Value:
         """In the data's own units, if it predicts a standardised input."""
         target = self.target(value)
-        if target is None or not isinstance(target.type.pending, Standardise):
+        if target is None or type(target.type.pending) is not Standardise:
             return value
         if value in self._unscaled.values():
             return value

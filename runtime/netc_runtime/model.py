@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from .batching import batch_rows
 from .checking import Signature
 from .contract import Contract, read_contract, read_form
-from .data import Arrays, Error, Examples, Field, Mask
+from .data import Arrays, Error, Examples, Field, Mask, Text
 from .data.examples import Rows
 from .data.splits import bind
 from .devices import open_session
@@ -21,6 +22,14 @@ from .prompts import examples_from_nothing, prompted_examples
 from .sampling import Sampling
 from .sessions import Tensors
 from .values import as_table
+
+
+def _silenced(outputs: Arrays, lengths: Arrays) -> Arrays:
+    """Zeros for the rows whose texts are all empty, from which a translator makes something up."""
+    blank = ~np.any(list(lengths.values()), 0)
+    if not blank.any():
+        return outputs
+    return {name: np.where(blank, 0, array.T).T for name, array in outputs.items()}
 
 
 class Model:
@@ -168,7 +177,14 @@ class Model:
             rows, arrays = waiting.popleft()
             # A row that is too short for the network is made longer, and that is no part of it.
             own = {f"{name}_lengths": row.lengths[rows] for name, row in examples.ragged.items()}
+            if self._translates:
+                outputs = _silenced(outputs, own)
             yield rows, arrays | own, Predictions(outputs, contract, own)
+
+    @cached_property
+    def _translates(self) -> bool:
+        texts = [self.contract.generated, *self.contract.required]
+        return len(texts) > 1 and all(isinstance(field, Text) for field in texts)
 
     def _feed(self, arrays: Arrays) -> Tensors:
         feed = {name: arrays[name] for name in self.signature.arguments if name in arrays}

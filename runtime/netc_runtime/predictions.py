@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import Contract, Output
-from .data import Arrays, Class, Error, Image, Mask, Text, listing
+from .data import Arrays, Class, Error, Image, Labels, Mask, Text, listing
 from .data.examples import Rows
 
 
-def _label_name(field: Class | Mask, index: int) -> str:
+def _label_name(field: Class | Labels | Mask, index: int) -> str:
     return field.labels[index] if field.labels and index < len(field.labels) else f"#{index}"
 
 
-def label_names(field: Class | Mask) -> list[str]:
+def label_names(field: Class | Labels | Mask) -> list[str]:
     """A name for every class; one that has none goes by its number."""
     count = max(len(field.labels or ()), field.count or 0)
     return [_label_name(field, index) for index in range(count)]
@@ -25,18 +25,20 @@ def _largest(rows: NDArray[Any], k: int) -> NDArray[np.int64]:
     """The places of each row's `k` largest, without sorting the rest. Of equals, the first wins."""
     left = rows.copy()
     best = np.empty(rows[:, :k].shape, np.int64)
+    every = np.arange(len(rows))
     for places in best.T:
         places[:] = left.argmax(-1)
-        left[np.arange(len(left)), places] = -np.inf
+        left[every, places] = -np.inf
     return best
 
 
-def _stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One after another, each padded with zeros to the largest."""
-    if len({array.shape[1:] for array in arrays}) > 1:
-        shape = np.max([array.shape for array in arrays], 0)[1:]
-        arrays = [np.pad(a, [(0, 0), *((0, n) for n in shape - a.shape[1:])]) for a in arrays]
-    return np.concatenate(arrays)
+def _stacked(arrays: Sequence[NDArray[Any]], places: Sequence[Rows]) -> NDArray[Any]:
+    """Each one's rows at its places, padded with zeros to the largest."""
+    counts, *sizes = zip(*(array.shape for array in arrays), strict=True)
+    whole = np.zeros((sum(counts), *map(max, sizes)), arrays[0].dtype)
+    for array, rows in zip(arrays, places, strict=True):
+        whole[(rows, *map(slice, array.shape[1:]))] = array
+    return whole
 
 
 class Predictions(dict[str, NDArray[Any]]):
@@ -51,14 +53,13 @@ class Predictions(dict[str, NDArray[Any]]):
     @classmethod
     def joined(cls, parts: Sequence[tuple[Rows, "Predictions"]]) -> "Predictions":
         """The predictions for some groups of rows as one, in the rows' order."""
-        if len(parts) == 1 and len(parts[0][0]) == 1:
+        groups, found = zip(*parts, strict=True)
+        if len(found) == 1 and (rows := groups[0].tolist()) == sorted(rows):
             return parts[0][1]
-        order = np.argsort(np.concatenate([rows for rows, _ in parts]))
-        found = [part for _, part in parts]
-        arrays = {name: _stacked([part[name] for part in found])[order] for name in found[0]}
-        lengths = {
-            n: _stacked([part._lengths[n] for part in found])[order] for n in found[0]._lengths
-        }
+        every = np.sort(np.concatenate(groups))
+        places = [np.searchsorted(every, group) for group in groups]
+        arrays = {name: _stacked([part[name] for part in found], places) for name in found[0]}
+        lengths = {n: _stacked([p._lengths[n] for p in found], places) for n in found[0]._lengths}
         return cls(arrays, found[0].contract, lengths)
 
     def _ragged(self, name: str) -> list[tuple[int, NDArray[np.int64]]]:
@@ -124,8 +125,12 @@ class Predictions(dict[str, NDArray[Any]]):
 
     def probabilities(self, output: str | None = None) -> NDArray[np.float32]:
         """[N, classes], or [N, height, width, classes]; of the first such output by default."""
-        found, _ = self._predicting(output, Class | Mask, "a class")
-        scores: NDArray[Any] = np.moveaxis(self[found.name], found.class_axis + 1, -1)
+        found, field = self._predicting(output, Class | Labels | Mask, "a class")
+        scores = self[found.name]
+        if scores.ndim > 2:
+            scores = np.moveaxis(scores, found.class_axis + 1, -1)
+        if isinstance(field, Labels):  # each label has a probability of its own
+            return scores if found.form == "probabilities" else np.exp(-np.logaddexp(0, -scores))
         if scores.shape[-1] == 1:  # one unit scores the second of two classes
             first = 1 - scores if found.form == "probabilities" else np.zeros_like(scores)
             scores = np.concatenate([first, scores], -1)
@@ -134,14 +139,22 @@ class Predictions(dict[str, NDArray[Any]]):
             scores /= scores.sum(-1, keepdims=True)
         return scores
 
+    def labels(self, output: str | None = None, threshold: float = 0.5) -> list[list[str]]:
+        """For each example, the labels whose probability is over `threshold`, likeliest first."""
+        found, field = self._predicting(output, Labels, "a `labels` input")
+        rows, names = self.probabilities(found.name), label_names(field)
+        ranked = np.argsort(-rows, 1, kind="stable")
+        counts = (rows > threshold).sum(1)
+        return [[names[i] for i in ids[:count]] for ids, count in zip(ranked, counts, strict=True)]
+
     def top(self, k: int = 5, output: str | None = None) -> list[list[tuple[str, float]]]:
         """For each example, its `k` likeliest labels with their probabilities."""
-        _, field = self._predicting(output, Class | Mask, "a class")
+        _, field = self._predicting(output, Class | Labels | Mask, "a class")
         if isinstance(field, Mask):
             raise Error("bad-model", "a mask has a class for each pixel", "use `probabilities`")
         rows = self.probabilities(output)
         best = _largest(rows, k)
-        pairs = zip(best.tolist(), np.take_along_axis(rows, best, -1).tolist(), strict=True)
+        pairs = zip(best.tolist(), rows[np.arange(len(rows))[:, None], best].tolist(), strict=True)
         return [
             [(_label_name(field, i), p) for i, p in zip(ids, found, strict=True)]
             for ids, found in pairs

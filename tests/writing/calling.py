@@ -1,3 +1,4 @@
+import csv
 import shlex
 
 import pytest
@@ -13,6 +14,12 @@ def call(line, status=0, **environment):
     )
     assert result.exit_code == status, result.output
     return result
+
+
+def write_table(columns, path="table.csv", **dialect):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([columns, *zip(*columns.values(), strict=True)])
+    return path
 
 
 def refusal(function, *arguments, **keywords):

@@ -1,4 +1,3 @@
-import csv
 import json
 import struct
 from pathlib import Path
@@ -11,16 +10,10 @@ import netc
 import netc_runtime
 from netc.spec.loading import load
 
-from .calling import call, refusal
+from .calling import call, refusal, write_table
 
 ROWS = 60
 AWKWARD = ["=1+1", "no", '"""', "a: b # c", "$x", "1e-4", "two\nlines", "class", "é, ü", "type"]
-
-
-def write_table(columns, path="table.csv", **dialect):
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        csv.writer(file, **dialect).writerows([columns, *zip(*columns.values(), strict=True)])
-    return path
 
 
 def picture(path, grey, size=12):
@@ -100,7 +93,7 @@ def test_idx_files_and_masks_train(in_process):
     assert netc.check("scans.yaml").layers[-1].shape == [3, 16, 16]
 
 
-def test_ids_dates_and_columns_with_gaps_are_left_out_with_a_reason():
+def test_ids_are_left_out_with_a_reason_and_dates_and_gaps_are_read():
     numbers = np.random.default_rng(0).normal(size=ROWS)
     columns = {
         "n": range(1, ROWS + 1),
@@ -109,15 +102,29 @@ def test_ids_dates_and_columns_with_gaps_are_left_out_with_a_reason():
         "when": [f"2024-01-01 10:{row:02}" for row in range(ROWS)],
         "age": ["", *numbers[1:]],
         "site": ["north"] * ROWS,
-        "paid": numbers,
+        "either": [f"0{row % 9 + 1}/02/2024" for row in range(ROWS)],
+        "due": [f"{row % 28 + 1}/02/2024" for row in range(ROWS)],
+        "place": [["Leeds, UK", "York, UK", "Lyon, France"][row % 3] for row in range(ROWS)],
+        "genres": [["a|b", "a", "b", ""][row % 4] for row in range(ROWS)],
         "survived": [row % 2 for row in range(ROWS)],
         "row_id": range(ROWS),
         "remarks": [""] * ROWS,
     }
     kinds, guesses = drafted(write_table(columns))
-    assert kinds == {"paid": "tensor", "survived": "class"}
-    assert guesses.count("Leaves out") == 8
-    assert "row 2, column `age`: the cell is empty" in guesses
+    dates = {"when": "date", "due": "date"}
+    others = {"age": "tensor", "place": "class", "genres": "labels", "survived": "class"}
+    assert kinds == dates | others
+    assert guesses.count("Leaves out") == 7
+    assert "`either`: its dates may have the day or the month first" in guesses
+    assert "cycles: [day, week, year]" in Path("table.yaml").read_text()
+
+
+def test_columns_of_flags_become_one_set_of_labels():
+    columns = {"text": [f"some words of row {row}" for row in range(ROWS)]}
+    columns |= {name: [row >> bit & 1 for row in range(ROWS)] for bit, name in enumerate("abc")}
+    assert drafted(write_table(columns))[0] == {"text": "text", ("a", "b", "c"): "labels"}
+    kinds, _ = drafted(write_table(columns, "named.csv"), target="a, b")
+    assert kinds == {"text": "text", "c": "tensor", ("a", "b"): "labels"}
 
 
 @pytest.mark.parametrize(

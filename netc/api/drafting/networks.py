@@ -1,13 +1,14 @@
 """The layers and the recipe that suit each kind of column, as lines of YAML."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .columns import Column
-from .quoting import identifier
+from .quoting import identifier, value
 from .survey import Survey
 
 _LEAST_PHOTOGRAPH = 96  # pixels on the short side; below it, ImageNet's features gain little
+_UNBALANCED = 0.75  # the share of the commonest class
 _BACKBONE = """\
 # A ResNet-18 that was trained on ImageNet. Its weights are downloaded once from huggingface.co;
 # `--set weights=FILE` takes local ones, and `--set weights=null` random ones.
@@ -43,11 +44,14 @@ class Parts:
     train: list[str] = field(default_factory=list)
     bind: dict[str, list[str]] = field(default_factory=dict)
     taken: set[str] = field(default_factory=lambda: {"backbone", "stage", "hidden", "prediction"})
+    words: list[str] = field(default_factory=list)  # each text's embedding
 
     def add_input(self, name: str, declaration: str, *columns: Column) -> str:
         name = identifier(name, "column", self.taken)
-        self.inputs.append(f"  {name}: {{{declaration}}}")
-        self.bind[name] = [column.bind or column.name for column in columns]
+        options = {key: found for column in columns for key, found in column.options.items()}
+        keys = "".join(f", {key}: {value(found)}" for key, found in options.items())
+        self.inputs.append(f"  {name}: {{{declaration}{keys}}}")
+        self.bind[name] = [binding for column in columns for binding in column.bindings]
         return name
 
     def add_layer(self, op: str, name: str, options: str = "") -> str:
@@ -72,9 +76,12 @@ def _image(parts: Parts, column: Column) -> str:
 
 
 def _text(parts: Parts, column: Column) -> str:
-    declaration = f"type: text, tokens: {column.tokens}, vocab: 20000, truncate: 400"
-    name = parts.add_input(column.name, declaration, column)
-    parts.add_layer("embed", f"{name}_tokens", f"from: {name}, size: 128, std: 0.02, dropout: 0.5")
+    name = parts.add_input(column.name, "type: text, vocab: 20000, truncate: 400", column)
+    parts.words.append(
+        parts.add_layer(
+            "embed", f"{name}_tokens", f"from: {name}, size: 128, std: 0.02, dropout: 0.5"
+        )
+    )
     parts.add_layer("conv", f"{name}_windows", "filters: 128, kernel: 3, pad: 2, act: relu")
     return parts.add_layer("globalmaxpool", f"{name}_vector", "dropout: 0.5")
 
@@ -82,64 +89,111 @@ def _text(parts: Parts, column: Column) -> str:
 def _category(parts: Parts, column: Column) -> str:
     name = parts.add_input(column.name, "type: class, classes: auto", column)
     size = min(math.isqrt(column.classes) + 2, 32)
-    return parts.add_layer("embed", f"{name}_vector", f"from: {name}, size: {size}")
+    return parts.add_layer("embed", f"{name}_vector", f"from: {name}, size: {size}, std: 0.1")
+
+
+def _as_it_is(parts: Parts, column: Column) -> str:
+    return parts.add_input(column.name, f"type: {column.kind}", column)
 
 
 def _numbers(parts: Parts, columns: list[Column]) -> str:
-    shapes = [column.shape for column in columns]
-    shape = [sum(map(math.prod, shapes))]
+    shape = [sum(math.prod(column.shape) for column in columns)]
     return parts.add_input("numbers", f"type: tensor, shape: {shape}, scale: standard", *columns)
 
 
-def _recipe(parts: Parts, found: Survey) -> None:
-    pretrained = _BACKBONE in parts.preamble
+def _likeness(parts: Parts) -> str:
+    """Dense layers on two texts' joined vectors seldom learn whether they go together."""
+    means = [
+        parts.add_layer("globalavgpool", f"{name}_mean", f"from: {name}") for name in parts.words
+    ]
+    parts.add_layer("multiply", "product", f"from: [{', '.join(means)}]")
+    return parts.add_layer("batchnorm", "likeness")
+
+
+def _body(parts: Parts, features: list[Column]) -> str:
+    """The layer that the answers are predicted from."""
+    numbers = [column for column in features if column.kind == "number"]
+    branches = {"image": _image, "text": _text, "class": _category}
+    vectors = [_numbers(parts, numbers)] if numbers else []
+    vectors += [branches.get(c.kind, _as_it_is)(parts, c) for c in features if c.kind != "number"]
+    if len(parts.words) == 2:
+        vectors.append(_likeness(parts))
+    if vectors[1:]:
+        parts.add_layer("concat", "joined", f"from: [{', '.join(vectors)}]")
+    elif features[0].kind in ("image", "text"):
+        return vectors[0]
+    parts.layers.append("  - dense: {name: hidden, units: 64, act: silu, repeat: 2}")
+    return "hidden"
+
+
+def _head(parts: Parts, target: Column, found: Survey, body: str) -> None:
+    if target.kind == "number":
+        declaration = f"type: tensor, shape: {list(target.shape)}, scale: standard"
+        name = parts.add_input(target.name if found.named else "answer", declaration, target)
+        options = f"units: {target.shape[0]}, predicts: {name}"
+    else:
+        name = parts.add_input(target.name, f"type: {target.kind}, classes: auto", target)
+        options = f"units: ${name}.classes, predicts: {name}"
+    if found.targets[1:]:
+        parts.add_layer("dense", f"predicted_{name}", f"from: {body}, {options}")
+    else:
+        parts.layers.append(f"  - dense: {{name: prediction, {options}}}")
+
+
+def _tagger(parts: Parts, text: Column, tags: Column) -> None:
+    declaration = "type: text, tokens: space, vocab: auto"
+    words = parts.add_input(
+        text.name, f"{declaration}, min_count: 2, lower: false", replace(text, options={})
+    )
+    name = parts.add_input(tags.name, f"{declaration}, aligned: {words}", tags)
+    parts.add_layer("embed", f"{words}_tokens", "size: 64, std: 0.1, dropout: 0.25")
+    parts.add_layer("lstm", "context", "size: 64, bidirectional: true")
+    parts.layers.append(f"  - dense: {{name: prediction, units: ${name}.vocab, predicts: {name}}}")
+
+
+def _recipe(parts: Parts, found: Survey) -> list[str]:
+    pretrained, rows = _BACKBONE in parts.preamble, found.splits["train"]
     # On few examples top1 soon ties. But unfreezing batch norm can raise the loss as top1 gains.
-    figure = "max: top1" if pretrained and found.target.kind == "class" else "min: loss"
-    best = f"  best: {{{figure}}}  # keep the epoch that does best on the held-out examples"
+    one_class = [target.kind for target in found.targets] == ["class"]
+    figure = "max: top1" if pretrained and one_class else "min: loss"
+    lines = []
+    if rows >= 10 or "val" in found.splits:  # otherwise too few to hold any out
+        lines.append(
+            f"  best: {{{figure}}}  # keep the epoch that does best on the held-out examples"
+        )
+    if any(target.commonest > _UNBALANCED for target in found.targets):
+        lines.append(
+            "  # class_weights: balanced  # finds more of a rare class, with more false alarms"
+        )
     if pretrained:
-        parts.train = [best, _FINE_TUNING]
-        return
-    rows = found.splits["train"]
+        return [*lines, _FINE_TUNING]
     batch = 32 if rows < 10_000 else 128
     heavy = any(column.kind in ("image", "text") for column in found.features)
-    epochs = min(max(2000 * batch // rows, 4), 20 if heavy else 100)
-    parts.train = [
-        best,
+    return [
+        *lines,
         f"  optimizer: {{type: adamw, lr: {0.003 if heavy else 0.01}}}",
         "  schedule: one_cycle",
         f"  batch: {batch}",
-        f"  epochs: {epochs}",
+        f"  epochs: {min(max(2000 * batch // rows, 4), 20 if heavy else 100)}",
     ]
-    if rows < 10 and "val" not in found.splits:  # too few to hold any out
-        del parts.train[0]
 
 
-def _segmenter(found: Survey) -> Parts:
-    size = min(max(min(found.features[0].shape[1:]) // 8 * 8, 16), 128)
-    params = f"params: {{classes: {found.target.classes}, size: {size}}}"
+def _segmenter(image: Column, mask: Column) -> Parts:
+    size = min(max(min(image.shape[1:]) // 8 * 8, 16), 128)
+    params = f"params: {{classes: {mask.classes}, size: {size}}}"
     lines = f"extends: unet.yaml  # the layers and the recipe\n{params}"
     return Parts(["unet.yaml"], {f"{lines}  # `size` is a multiple of 8": None})
 
 
 def network_for(found: Survey) -> Parts:
-    if found.target.kind == "mask":
-        return _segmenter(found)
-    parts, target = Parts(), found.target
-    numbers = [column for column in found.features if column.kind == "number"]
-    branches = {"image": _image, "text": _text, "class": _category}
-    vectors = [_numbers(parts, numbers)] if numbers else []
-    vectors += [branches[c.kind](parts, c) for c in found.features if c.kind in branches]
-    if vectors[1:]:
-        parts.add_layer("concat", "joined", f"from: [{', '.join(vectors)}]")
-    if vectors[1:] or found.features[0].kind in ("number", "class"):
-        parts.layers.append("  - dense: {name: hidden, units: 64, act: silu, repeat: 2}")
-    if target.kind == "class":
-        name = parts.add_input(target.name, "type: class, classes: auto", target)
-        units = f"${name}.classes"
+    parts, first = Parts(), found.targets[0]
+    if first.kind == "mask":
+        return _segmenter(found.features[0], first)
+    if first.kind == "tags":
+        _tagger(parts, found.features[0], first)
     else:
-        declaration = f"type: tensor, shape: {list(target.shape)}, scale: standard"
-        name = parts.add_input(target.name if found.named else "answer", declaration, target)
-        units = str(target.shape[0])
-    parts.layers.append(f"  - dense: {{name: prediction, units: {units}, predicts: {name}}}")
-    _recipe(parts, found)
+        body = _body(parts, found.features)
+        for target in found.targets:
+            _head(parts, target, found, body)
+    parts.train = _recipe(parts, found)
     return parts

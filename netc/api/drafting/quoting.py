@@ -30,6 +30,12 @@ def sequence(texts: Sequence[str]) -> str:
     return "[" + "\n      ".join(map(str.rstrip, lines)).removesuffix(",") + "]"
 
 
+def value(found: str | bool | list[str]) -> str:
+    if isinstance(found, bool):
+        return str(found).lower()
+    return scalar(found) if isinstance(found, str) else sequence(found)
+
+
 def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)
 

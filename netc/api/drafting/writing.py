@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,14 @@ from .columns import Column
 from .networks import Parts, network_for
 from .quoting import comment, one_line, scalar, sequence
 from .survey import Survey, survey
+
+_PLURALS = {
+    "number": "numbers",
+    "class": "categories",
+    "labels": "lists of labels",
+    "date": "dates",
+    "text": "text",
+}
 
 
 @dataclass(frozen=True)
@@ -26,25 +35,33 @@ def _holds(column: Column) -> str:
     if column.kind == "image":
         channels, height, width = column.shape
         return f"{'grey' if channels == 1 else 'colour'} images of about {width}x{height}"
-    return {"number": "numbers", "class": "categories", "text": "text"}[column.kind]
+    gaps = " with empty cells" * ("missing" in column.options)
+    return _PLURALS[column.kind] + gaps
 
 
-def _guesses(found: Survey) -> list[str]:
-    target = found.target
-    rows = ", ".join(f"{count:,} in {split}" for split, count in found.splits.items())
-    held = "" if "val" in found.splits else "; a tenth of train is held out for validation"
-    task = {
-        "class": f"one of {target.classes:,} classes",
+def _task(target: Column) -> str:
+    return {
+        "class": f"one of {target.classes:,} classes ({target.commonest:.0%} in the largest)",
+        "labels": f"any of {target.classes:,} labels",
+        "tags": "a tag for each word",
         "mask": f"one of {target.classes} classes for each pixel",
         "number": "a number" if target.shape == (1,) else "numbers",
     }[target.kind]
+
+
+def _guesses(found: Survey) -> list[str]:
+    rows = ", ".join(f"{count:,} in {split}" for split, count in found.splits.items())
+    held = "" if "val" in found.splits else "; a tenth of train is held out for validation"
     reason = f", chosen {found.reason}; --target names another" if found.reason else ""
     by_kind: dict[str, list[str]] = {}
     for column in found.features:
         by_kind.setdefault(_holds(column), []).append(column.name)
     lines = [
         f"Examples: {rows}{held}",
-        f"Predicts {task}" + f": `{target.name}`{reason}" * found.named,
+        *(
+            f"Predicts {_task(t)}" + f": {quoted(t.bindings)}{reason}" * found.named
+            for t in found.targets
+        ),
         *(f"Reads {kind}" + f": {quoted(names)}" * found.named for kind, names in by_kind.items()),
         *(f"Leaves out `{name}`: {why}" for name, why in found.left_out.items()),
     ]
@@ -72,8 +89,8 @@ def _data(source: data.Source, location: str | None, found: Survey, parts: Parts
     return lines
 
 
-def draft(source: data.Source, target: str | None, spec: Path) -> Draft:
-    found = survey(source, target)
+def draft(source: data.Source, targets: Sequence[str], spec: Path) -> Draft:
+    found = survey(source, targets)
     parts, guesses, location = network_for(found), _guesses(found), _location(source, spec)
     fits = location.isprintable() and "$" not in location  # a spec would read $ as a param
     if not fits:

@@ -13,7 +13,7 @@ from .feeding import feeding
 from .literals import lines, literal
 from .reading import reading
 
-_STANDARD = ("base64", "csv", "json", "os", "re", "sys", "unicodedata")
+_STANDARD = ("base64", "csv", "datetime", "json", "os", "re", "sys", "unicodedata")
 _NUMPY_TYPES = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)|string")
 _USUAL_SIZE = 32
 

@@ -5,12 +5,26 @@ import re
 from collections.abc import Container
 
 from netc_runtime.contract import Contract
-from netc_runtime.data import Class, Field, Frames, Image, Mask, Noise, Picture, Tensor, Text
+from netc_runtime.data import (
+    Class,
+    Date,
+    Field,
+    Frames,
+    Image,
+    Labels,
+    Mask,
+    Noise,
+    Picture,
+    Tensor,
+    Text,
+)
+from netc_runtime.data.fields import MISSING
 
 from .literals import lines, literal, segmenter, stored
 
 _MODES = {1: "L", 3: "RGB"}
 _FILTERS = {"bilinear": "BILINEAR", "bicubic": "BICUBIC", "nearest": "NEAREST"}
+_MISSING = f'MISSING = {literal("|".join(MISSING))}.split("|")'
 _HINTS = {"image": "FILE", "mask": "FILE", "tensor": "JSON", "frames": "JSON"}
 
 
@@ -29,7 +43,12 @@ def _framed(field: Picture, filter_name: str) -> list[str]:
 
 
 def _image(field: Image, argument: str, any_size: bool) -> tuple[list[str], str]:
-    steps = [f'image = ImageOps.exif_transpose(Image.open({argument})).convert("RGBA")']
+    steps = [
+        f"image = ImageOps.exif_transpose(Image.open({argument}))",
+        'if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip',
+        "    image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))",
+        'image = image.convert("RGBA")',
+    ]
     if mode := _MODES.get(field.shape[0]):
         white = 'Image.new("RGBA", image.size, "white")'
         steps.append(f'image = Image.alpha_composite({white}, image).convert("{mode}")')
@@ -44,7 +63,30 @@ def _mask(field: Mask, argument: str) -> tuple[list[str], str]:
 
 
 def _class_id(field: Class, name: str) -> str:
+    if field.takes_any_name:  # 0 is <unk>
+        ids = f"{{label: n for n, label in enumerate({stored(field.name, 'labels')})}}"
+        return f'{ids}.get({name} or "<empty>", 0)'
     return f"{stored(field.name, 'labels')}.index({name})" if field.labels else f"int({name})"
+
+
+def _days(field: Date, cell: str) -> tuple[list[str], str]:
+    """The definition of a function, and its call."""
+    parse = f"strptime(text, {literal(field.format)})" if field.format else "fromisoformat(text)"
+    steps = [
+        "def days(text):",
+        *["    if text.lower() in MISSING:", "        return np.nan"] * field.missing,
+    ]
+    steps += [
+        *(f"    {line}" for line in lines("moment = ", f"datetime.datetime.{parse}")),
+        "    return moment.replace(tzinfo=datetime.timezone.utc).timestamp() / 86400",
+    ]
+    return [*[_MISSING] * field.missing, *steps], f"days({cell})"
+
+
+def _flags(field: Labels, cell: str) -> tuple[list[str], str]:
+    names = f"map(str.strip, {cell}.split({literal(field.separator)}))"
+    labels = stored(field.name, "labels") if field.labels else f"map(str, range({field.count}))"
+    return lines("labels = ", f"list({labels})"), f"np.isin(labels, [*{names}])"
 
 
 def _text(field: Text, owner: str, argument: str) -> tuple[list[str], str]:
@@ -88,6 +130,12 @@ def _prepared(contract: Contract, field: Field, argument: str) -> tuple[list[str
             return _mask(field, argument)
         case Class():
             return [], f"np.array([{_class_id(field, argument)}], np.int64)"
+        case Date():
+            steps, days = _days(field, argument)
+            return steps, f"np.array([[{days}]], np.float32)"
+        case Labels():
+            steps, flags = _flags(field, argument)
+            return steps, f"np.array([{flags}], np.float32)"
         case Text():
             owner = contract.generated if field is contract.prompt else field
             return _text(field, (owner or field).name, argument)
@@ -102,7 +150,7 @@ def _columns(field: Field) -> list[str] | None:
         return None
     if type(field) is Tensor and all(isinstance(size, int) for size in field.shape or ()):
         return names if math.prod(map(int, field.shape or ())) == len(names) else None
-    return names if isinstance(field, Class) else None
+    return names if isinstance(field, Class | Date | Labels) and len(names) == 1 else None
 
 
 def _table(fields: list[Field]) -> list[str]:
@@ -113,9 +161,22 @@ def _table(fields: list[Field]) -> list[str]:
     ]
     for field in fields:
         columns, tensor = list(map(literal, _columns(field) or ())), f"feed[{literal(field.name)}]"
-        if isinstance(field, Tensor):
-            body += lines("columns = ", f"[{', '.join(columns)}]")
-            body.append("values = [[float(row[column]) for column in columns] for row in rows]")
+        if isinstance(field, Date | Labels):
+            steps, value = (
+                _days(field, "cell") if isinstance(field, Date) else _flags(field, "cell")
+            )
+            body += [*steps, *lines("cells = ", f"[row[{columns[0]}].strip() for row in rows]")]
+            body += lines("values = ", f"[{value} for cell in cells]")
+            array = "np.array(values, np.float32).reshape(len(rows), -1)"
+        elif isinstance(field, Tensor):
+            number = (
+                "np.nan if c.strip().lower() in MISSING else float(c)"
+                if field.missing
+                else "float(c)"
+            )
+            body += [*[_MISSING] * field.missing, *lines("columns = ", f"[{', '.join(columns)}]")]
+            body.append("cells = [row[column] for row in rows for column in columns]")
+            body.append(f"values = [{number} for c in cells]")
             array = f"np.array(values, np.float32).reshape({[-1, *(field.shape or ())]})"
         else:
             assert isinstance(field, Class)

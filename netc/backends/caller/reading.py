@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from netc.backends.interface import Port
 from netc_runtime.contract import Contract, Output
-from netc_runtime.data import Class, Image, Mask, Text
+from netc_runtime.data import Class, Image, Labels, Mask, Text
 from netc_runtime.data.text import INSIDE_A_WORD, NO_SPACE_BEFORE
 from netc_runtime.predictions import label_names
 
@@ -33,6 +33,16 @@ def _class(output: Output, field: Class, units: int | str) -> list[str]:
     steps.append('print(labels[scores.argmax()], f"{scores.max():.4f}")')
     loop = "for scores in result.reshape(len(result), -1):"
     return [*body, loop, *(f"    {step}" for step in steps)]
+
+
+def _labels(output: Output, field: Labels) -> list[str]:
+    even = 0.5 if output.form == "probabilities" else 0
+    names = stored(field.name, "labels") if field.labels else f"range({field.count})"
+    return [
+        *lines("labels = ", names),
+        "for scores in result:",
+        f"    print([label for label, score in zip(labels, scores) if score > {even}])",
+    ]
 
 
 def _mask(output: Output, units: int | str) -> list[str]:
@@ -102,6 +112,8 @@ def reading(contract: Contract, ports: Mapping[str, Port]) -> list[str]:
         match field := contract.target_of(output):
             case Class():
                 body += _class(output, field, units)
+            case Labels():
+                body += _labels(output, field)
             case Mask():
                 body += _mask(output, units)
             case Image():

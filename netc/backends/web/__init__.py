@@ -9,7 +9,7 @@ from netc.diagnostics import error, quoted
 from netc.ir import Graph
 from netc.ops.encoding import ScalePixels
 from netc_runtime.contract import Contract, Output
-from netc_runtime.data import Class, Image, Mask, Text
+from netc_runtime.data import Class, Image, Labels, Mask, Text
 from netc_runtime.data.text import INSIDE_A_WORD, NO_SPACE_BEFORE
 from netc_runtime.predictions import label_names
 
@@ -59,7 +59,7 @@ def _picture(field: Image, flat: Graph) -> dict[str, Any]:
 def _output(contract: Contract, output: Output) -> dict[str, Any]:
     field = contract.target_of(output)
     record: dict[str, Any] = {"name": output.name, "form": output.form, "kind": "numbers"}
-    if isinstance(field, Class | Mask):
+    if isinstance(field, Class | Labels | Mask):
         record |= {"kind": field.kind, "labels": label_names(field), "axis": output.class_axis + 1}
     elif isinstance(field, Image):
         record |= {"kind": "image", "shape": field.shape}

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,8 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import read_array
-from .errors import Error, choices, listing
+from .errors import Error, choices, listing, quoted
+from .files import file_of
+from .limits import MOST_CLASSES
 from .table import Cells, Table, all_text, columns_in
+
+UNKNOWN, EMPTY = "<unk>", "<empty>"  # the classes that `unknown` adds
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,13 @@ class Field:
 
     def fault(self, table: Table, row: int, problem: str, hint: str | None = None) -> Error:
         return table.fault(row, self.binding(table)[0], problem, hint)
+
+    def empty_cell(self, table: Table, row: int, column: str, key: str) -> Error:
+        """`key` is the input's key that would allow it, which is no help for an answer."""
+        if self.target:
+            return table.empty_cell(row, column)
+        hint = f"fill it in, or train with `{key}: true` on the input `{self.name}`"
+        return table.fault(row, column, "the cell is empty", hint)
 
     def counterpart(self, known: Iterable["Field"]) -> Self | None:
         """This input among those of stored weights."""
@@ -104,6 +117,12 @@ class Class(Field):
     learned = ("labels",)
     count: int | None = None  # None until it is fitted
     labels: tuple[str, ...] | None = None
+    unknown: bool = False  # an empty cell is a class, and any new name is the first of `labels`
+
+    @property
+    def takes_any_name(self) -> bool:
+        """Trained weights have the last word: their labels may have no place for new names."""
+        return self.unknown and (self.labels or ())[:1] == (UNKNOWN,)
 
     def names(self, table: Table) -> list[str]:
         cells = self.cells(table)
@@ -117,10 +136,14 @@ class Class(Field):
         else:
             for row, cell in enumerate(cells):
                 if isinstance(cell, list | dict):
-                    raise self.fault(table, row, f"a class is one number or name, not `{cell}`")
+                    raise self.fault(
+                        table, row, f"a class is one number or name, not {quoted(cell)}"
+                    )
             names = list(map(_label, cells))
+        if self.unknown:
+            return [name or EMPTY for name in names]
         if "" in names:
-            raise table.empty_cell(names.index(""), self.binding(table)[0])
+            raise self.empty_cell(table, names.index(""), self.binding(table)[0], "unknown")
         return names
 
     def _refuse_two_spellings(self, table: Table) -> None:
@@ -138,10 +161,15 @@ class Class(Field):
     def fit(self, table: Table) -> Self:
         if self.labels is not None:
             return self
+        if len(distinct := set(self.names(table))) > MOST_CLASSES:
+            message = f"{table.origin}: `{self.name}` has over {MOST_CLASSES:,} classes"
+            raise Error("too-large", message, "check that it does not read a column of ids")
         if table.named or table.files:  # cells are typed one by one, and a folder's name only once
             self._refuse_two_spellings(table.whole or table)
-        found = sorted(set(self.names(table)))
-        if all(map(_is_index, found)):
+        found = sorted(distinct)
+        if self.unknown:
+            found = [UNKNOWN, *(name for name in found if name != UNKNOWN)]
+        elif all(map(_is_index, found)):
             found.sort(key=int)
             if self.count is not None and int(found[-1]) < self.count:
                 found = [str(index) for index in range(int(found[-1]) + 1)]
@@ -156,6 +184,8 @@ class Class(Field):
 
     def _ids(self, names: set[str]) -> dict[str, int]:
         ids = {label: index for index, label in enumerate(self.labels or ())}
+        if self.takes_any_name:
+            return dict.fromkeys(names, 0) | ids
         if all(map(_is_index, names)) and not any(map(_is_index, ids)):
             return {str(index): index for index in range(self.count or 0)}  # ids stand for names
         return ids
@@ -171,7 +201,11 @@ class Class(Field):
         for name in distinct:
             if name not in ids:
                 known = choices(name, ids) if ids else "the model has no class names yet"
-                raise self.fault(table, names.index(name), f"`{name}` is not a known class", known)
+                if ids and table.named and not self.target:
+                    known += f"; to allow new names, train with `unknown: true` on `{self.name}`"
+                raise self.fault(
+                    table, names.index(name), f"{quoted(name)} is not a known class", known
+                )
         return np.fromiter(map(ids.__getitem__, names), np.int64)
 
 
@@ -181,16 +215,29 @@ class Tensor(Field):
 
     kind = "tensor"
     sized_by = "shape"
-    learned = ("mean", "std")
+    learned = ("mean", "std", "gaps")
     shape: tuple[int | str, ...] | None = None
     standardise: int | None = None  # the axis whose entries each get a mean and a deviation
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     shares: bool = False  # a loss needs each number between 0 and 1
+    missing: bool = False  # an empty cell is NaN, which the network fills in
+    gaps: tuple[bool, ...] | None = None  # for each entry, whether training saw it missing
 
     def fit(self, table: Table) -> Self:
+        if self.shape and (self.standardise is None or self.mean is not None):
+            return self  # spare reading every file
         array = self.encode(table)
-        return replace(self, shape=self.shape or array.shape[1:]).standardised(array)
+        sized = replace(self, shape=self.shape or array.shape[1:])
+        if not self.missing:
+            return sized.standardised(array)
+        absent = np.isnan(array)
+        if (never := absent.all(0)).any():
+            columns = self.binding(table)
+            name = columns[never.argmax()] if len(columns) == never.size else self.name
+            raise Error("bad-data", f"{table.origin}: `{name}` is empty in every row to train on")
+        fitted = sized.standardised(np.ma.masked_array(array, absent))
+        return replace(fitted, gaps=self.gaps or tuple(absent.any(0).ravel().tolist()))
 
     def standardised(self, array: NDArray[Any]) -> Self:
         if self.standardise is None or self.mean is not None:
@@ -229,22 +276,32 @@ class Tensor(Field):
     def _read(self, table: Table, column: str) -> NDArray[np.float32]:
         cells = table.cells(column)
         first = cells[0]
-        if isinstance(first, str | Path) and str(first).endswith(".npy"):
+        if _is_npy(first):
             table.require_filled(column)
-            cells = [read_array(table.base / str(cell)) for cell in cells]
+            cells = [array_in(cell, table.base) for cell in cells]
         elif not isinstance(cells, np.ndarray) and not isinstance(first, list | tuple | np.ndarray):
-            return table.numbers(column).astype(np.float32)[:, None]
-        try:
-            with np.errstate(over="ignore"):
-                array = np.asarray(cells, np.float32)
-        except (TypeError, ValueError, OverflowError):
-            forms = [_form(cell) for cell in cells]
+            return self._single_numbers(table, column)[:, None]
+        if (array := as_floats(cells)) is None or not array.size:
+            forms = [getattr(as_floats(cell), "shape", None) for cell in cells]
             row = next((i for i, form in enumerate(forms) if form is None or form != forms[0]), 0)
             problem = "every row needs an array of numbers, all of one shape"
-            raise table.fault(row, column, problem) from None
-        if not (finite := np.isfinite(array).reshape(len(array), -1).all(1)).all():
+            raise table.fault(row, column, problem)
+        usable = ~np.isinf(array) if self.missing else np.isfinite(array)
+        if not (finite := usable.reshape(len(array), -1).all(1)).all():
             raise table.fault(int(finite.argmin()), column, "a number is missing or not finite")
         return array[:, None] if array.ndim == 1 else array
+
+    def _single_numbers(self, table: Table, column: str) -> NDArray[np.float32]:
+        cells = table.cells(column)
+        if not self.missing:
+            if all_text(cells) and "" in cells:
+                raise self.empty_cell(table, list(cells).index(""), column, "missing")
+            return table.numbers(column).astype(np.float32)
+        rows = np.flatnonzero([not is_missing(cell) for cell in cells])
+        filled = replace(table, columns={column: cells}, whole=table.whole or table).select(rows)
+        numbers = np.full(len(cells), np.nan, np.float32)
+        numbers[rows] = filled.numbers(column)
+        return numbers
 
     def check_range(self, table: Table, row: int, numbers: NDArray[Any]) -> None:
         if self.shares and (wrong := numbers[(numbers < 0) | (numbers > 1)]).size:
@@ -252,11 +309,26 @@ class Tensor(Field):
             raise self.fault(table, row, problem, "scale it, or use `mse`")
 
 
-def _form(cell: Any) -> tuple[int, ...] | None:
-    try:
-        return np.asarray(cell, np.float32).shape
-    except (TypeError, ValueError, OverflowError):
-        return None
+def is_missing(cell: Any) -> bool:
+    return str(cell).strip().lower() in MISSING
+
+
+def _is_npy(cell: Any) -> bool:
+    return isinstance(cell, str | Path) and str(cell).endswith(".npy")
+
+
+def array_in(cell: Any, base: Path) -> Any:
+    """What the `.npy` file that a cell names holds; or else the cell itself."""
+    return read_array(Path(file_of(cell, base))) if _is_npy(cell) else cell
+
+
+def as_floats(cells: Any) -> NDArray[np.float32] | None:
+    """None unless they are real numbers, of one shape."""
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+        array = np.asarray(cells)
+        if array.dtype.kind in "biufOSU":  # NumPy would make floats of dates and complex numbers
+            return array.astype(np.float32, copy=False)
+    return None
 
 
 @dataclass(frozen=True)
@@ -270,7 +342,7 @@ class Noise(Field):
     def binding(self, table: Table) -> tuple[str, ...]:
         return ()
 
-    def draw(self, random: np.random.Generator, *rows: int) -> NDArray[np.float32]:
+    def draw(self, random: "np.random.Generator", *rows: int) -> NDArray[np.float32]:
         method = random.standard_normal if self.distribution == "normal" else random.random
         return method((*rows, *self.shape), np.float32)
 

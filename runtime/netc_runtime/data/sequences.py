@@ -4,16 +4,14 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import subwords, text
-from .arrays import read_array
 from .errors import Error, listing
-from .fields import Field, Tensor
+from .fields import Field, Tensor, array_in, as_floats
 from .table import Cells, Table
 
 
@@ -110,6 +108,8 @@ class Text(Sequential):
     def inheriting(self, known: Iterable[Field], overrule: bool = False) -> Self:
         if (old := self.counterpart(known)) is None:
             return self
+        if self.aligned and old.vocabulary and old.lower != self.lower:  # tags, as they were fitted
+            return replace(self, lower=old.lower).inheriting([old], overrule)
         for key in ("tokens", "lower") if overrule and old.vocabulary else ():
             if (trained := getattr(old, key)) != (wanted := getattr(self, key)):
                 was, now = (f"`{key}: {str(value).lower()}`" for value in (trained, wanted))
@@ -183,14 +183,8 @@ class Frames(Sequential, Tensor):
     kind = "frames"
 
     def _row(self, table: Table, row: int, cell: Any) -> NDArray[np.float32]:
-        if isinstance(cell, str | Path) and str(cell).endswith(".npy"):
-            cell = read_array(table.base / str(cell))
-        declared = self.shape or ()
-        try:
-            with np.errstate(over="ignore"):
-                array = np.asarray(cell, np.float32)
-        except (TypeError, ValueError, OverflowError):
-            array = np.array(0, np.float32)
+        declared, array = self.shape or (), as_floats(array_in(cell, table.base))
+        array = np.array(0, np.float32) if array is None else array
         inner = tuple(map(int, declared[1:]))
         longer = [[size for size in shape if size != 1] for shape in (inner, array.shape[1:])]
         if not array.ndim or (len(array) and longer[0] != longer[1]):

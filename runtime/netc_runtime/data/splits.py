@@ -1,39 +1,36 @@
 """Binding a source's columns to the inputs, and dividing its rows into train, val and test."""
 
+import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
 from .errors import Error, listing
-from .examples import Rows
 from .fields import Class, Field, Tensor, without_noise
+from .holdouts import SPLITS, Holdout, divide, hold_out
 from .pictures import Picture
 from .sequences import Text
 from .sources import Source
 from .table import Table
 
-_ORDER: tuple[str, ...] = ("train", "val", "test")
-_SAMPLES = 32
-_RUN = 4  # rows in each sample: the digest of one row would confirm a guess at its cells
+_ID = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: 0)|.*[a-z]I[dD]")
+_choice = attrgetter("val", "test", "seed", "by")
 
 
-@dataclass(frozen=True)
-class Holdout:
-    """How a table was divided, so that evaluation can find the rows that training never saw."""
+def _features(table: Table, columns: list[str], tensor: Tensor) -> tuple[str, ...]:
+    """Without those that only number the rows: in a sorted table they give the answer away."""
 
-    fingerprint: str
-    val: float
-    test: float
-    seed: int
-    sample: str = ""  # digests of runs of rows, which tell an edited copy from other data
-    by: str | None = None
+    def is_id(column: str) -> bool:
+        cells = table.columns[column]
+        return bool(_ID.fullmatch(column)) and len(set(map(str, cells))) == len(cells)
 
-    def resembles(self, table: Table) -> bool:
-        """Whether `table` holds most of the rows that were divided."""
-        sample = set(self.sample.split())
-        found = sample.intersection(table.digest(start, _RUN) for start in range(len(table)))
-        return 2 * len(found) > len(sample)
+    sizes = [size for size in tensor.shape or () if isinstance(size, int)]
+    if sizes and math.prod(sizes) == len(columns):  # the spec counts on every one
+        return tuple(columns)
+    return tuple([column for column in columns if not is_id(column)] or columns)
 
 
 def bind(
@@ -43,10 +40,11 @@ def bind(
     if not table.named:
         return _bind_by_role(table, without_noise(fields)), list(fields)
     loose = [f for f in without_noise(fields) if f.bind is None and table.find(f.name) is None]
-    if len(loose) == 1 and isinstance(loose[0], Tensor) and not loose[0].target:
+    if len(loose) == 1 and loose[0].kind in ("tensor", "frames") and not loose[0].target:
         taken = {table.find(c) for field in (*fields, *others) for c in field.columns(table)}
-        if rest := tuple(column for column in table.columns if column not in taken):
-            fields = [replace(f, bind=rest) if f is loose[0] else f for f in fields]
+        if rest := [column for column in table.columns if column not in taken]:
+            bound = replace(loose[0], bind=_features(table, rest, loose[0]))
+            fields = [bound if field is loose[0] else field for field in fields]
             loose = []
     if loose:
         raise Error(
@@ -87,47 +85,6 @@ def _bind_by_role(table: Table, fields: Sequence[Field]) -> Table:
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=False)))
 
 
-def _in_order(table: Table, holdout: Holdout) -> dict[str, Rows]:
-    """A corpus gives its end to test, and the part before that to val."""
-    if holdout.by:
-        message = f"{table.origin} is read as one long text, which has no rows for `split.by`"
-        raise Error("bad-data", message, "remove `by`, or the input's `window`")
-    sizes = np.array([len(piece) for piece in next(iter(table.columns.values()))])
-    left = 1 - (np.cumsum(sizes) - sizes) / sizes.sum()
-    parts = (left <= holdout.test + holdout.val).astype(int) + (left <= holdout.test)
-    return {split: np.flatnonzero(parts == index) for index, split in enumerate(_ORDER)}
-
-
-def _at_random(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Rows]:
-    firsts = groups = np.arange(len(table))
-    if holdout.by:
-        table.require_filled(holdout.by)
-        keys = np.array([str(cell) for cell in table.cells(holdout.by)], object)
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    # RandomState's stream is frozen across NumPy versions, so a split can always be found again.
-    order = np.random.RandomState(holdout.seed).permutation(len(firsts))
-    first_of_class = np.zeros(len(order), bool)
-    for field in fields:
-        if isinstance(field, Class):  # every class keeps a row to train on
-            names = field.names(table)
-            ids = {name: index for index, name in enumerate(set(names))}
-            earliest = np.full(len(ids), len(order))
-            classes = np.fromiter(map(ids.__getitem__, names), np.int64)
-            np.minimum.at(earliest, classes, np.argsort(order)[groups])
-            first_of_class[earliest] = True
-    first_of_class[0] = True
-    spare = order[~first_of_class]
-    test, val = (round(share * len(order)) for share in (holdout.test, holdout.val))
-    parts = np.zeros(len(order), int)
-    parts[spare[test : test + val]], parts[spare[:test]] = 1, 2
-    return {split: np.flatnonzero(parts[groups] == index) for index, split in enumerate(_ORDER)}
-
-
-def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str, Table]:
-    rows = _in_order(table, holdout) if table.continuous else _at_random(table, fields, holdout)
-    return {split: table.select(part) for split, part in rows.items() if len(part)}
-
-
 def _captioned(table: Table, fields: Sequence[Field]) -> str | None:
     """The column of images that texts are generated for: each has several rows, one a caption."""
     pictures = [field for field in fields if isinstance(field, Picture)]
@@ -138,9 +95,12 @@ def _captioned(table: Table, fields: Sequence[Field]) -> str | None:
 
 
 def find_splits(
-    source: Source, fields: Sequence[Field]
+    source: Source, fields: Sequence[Field], earlier: Holdout | None = None
 ) -> tuple[dict[str, Table], list[Field], Holdout | None]:
-    """The splits to train with, and the fields bound to their columns."""
+    """The splits to train with, and the fields bound to their columns.
+
+    On the same rows, in any order, what `earlier` weights held out stays held out.
+    """
     tables = source.read(fields)
     if "train" not in tables:
         raise Error("bad-data", f"{source.location} has {listing(tables)}, and no `train` split")
@@ -150,18 +110,19 @@ def find_splits(
     val, test = (0.0 if "val" in tables else source.val), (0.0 if "test" in tables else source.test)
     holdout = None
     if val or test:
-        whole = tables["train"]
-        starts = range(0, len(whole) - _RUN + 1, len(whole) // _SAMPLES + 1)
-        sample = " ".join(whole.digest(start, _RUN) for start in starts)
-        by = source.by or _captioned(whole, fields)
-        holdout = Holdout(whole.fingerprint(), val, test, source.seed, sample, by)
-        tables |= divide(whole, fields, holdout)
-    return {split: tables[split] for split in _ORDER if split in tables}, fields, holdout
+        whole, parts = tables["train"], {}
+        wanted = Holdout("", val, test, source.seed, by=source.by or _captioned(whole, fields))
+        if earlier and _choice(earlier) == _choice(wanted):
+            parts, holdout = divide(whole, fields, earlier), earlier
+        if not parts:
+            parts, holdout = hold_out(whole, fields, wanted)
+        tables |= parts
+    return {split: tables[split] for split in SPLITS if split in tables}, fields, holdout
 
 
 def read_splits(
-    source: Source, fields: Sequence[Field]
+    source: Source, fields: Sequence[Field], earlier: Holdout | None = None
 ) -> tuple[dict[str, Table], list[Field], Holdout | None]:
     """The splits to train with, and the fields fitted on `train`."""
-    tables, fields, holdout = find_splits(source, fields)
+    tables, fields, holdout = find_splits(source, fields, earlier)
     return tables, [field.fit(tables["train"]) for field in fields], holdout

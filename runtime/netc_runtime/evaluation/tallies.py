@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..contract import Output
-from ..data import Arrays, Class, Error, Examples, Field, Frames, Image, Mask, Text
+from ..data import Arrays, Class, Error, Examples, Field, Frames, Image, Labels, Mask, Text
 from ..data.text import UNKNOWN
 from ..predictions import Predictions, label_names
+
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -50,36 +52,54 @@ def likelihood_metrics(nats: float, tokens: int, unknown: int, field: Text) -> d
     return metrics | ({"unknown": unknown / tokens} if unknown else {})
 
 
+def _class_row(name: str, right: int, actual: int, guessed: int) -> dict[str, Any]:
+    return {
+        "label": name,
+        "count": int(actual),
+        "precision": _ratio(right, guessed),
+        "recall": _ratio(right, actual),
+        "f1": _ratio(2 * right, actual + guessed),
+    }
+
+
+def _area_under_curve(negatives: NDArray[Any], positives: NDArray[Any]) -> float:
+    """The share of pairs in which the positive scores higher. A tie counts as a half."""
+    ordered = np.sort(negatives)
+    halves = sum(np.searchsorted(ordered, positives, side).sum() for side in _SIDES)
+    return _ratio(halves / 2, len(negatives) * len(positives))
+
+
 class _ClassTally:
     def __init__(self, output: Output, field: Class | Mask) -> None:
         self.output, self.field = output, field
         self.names = label_names(field)
         self.right, self.actual, self.guessed = np.zeros((3, len(self.names)), np.int64)
         self.in_top_five = 0
+        self.second: list[list[NDArray[Any]]] = [[], []]  # its probabilities, by the true class
 
     def add(self, predictions: Predictions, batch: Arrays) -> None:
         rows = predictions.probabilities(self.output.name).reshape(-1, len(self.names))
-        answers = batch[self.field.name].ravel()
-        guesses = rows.argmax(1)
-        self.right += np.bincount(answers[guesses == answers], minlength=len(self.names))
+        answers, guesses = batch[self.field.name].ravel(), rows.argmax(1)
+        own = np.take_along_axis(rows, answers[:, None], 1)
+        known = ~np.isnan(own[:, 0])  # a row that overflowed guesses nothing
+        hits = known & (guesses == answers)
+        self.right += np.bincount(answers[hits], minlength=len(self.names))
         self.actual += np.bincount(answers, minlength=len(self.names))
-        self.guessed += np.bincount(guesses, minlength=len(self.names))
-        if isinstance(self.field, Class):
-            best = np.argsort(-rows, 1, kind="stable")[:, :5]
-            self.in_top_five += int((best == answers[:, None]).sum())
+        self.guessed += np.bincount(guesses[known], minlength=len(self.names))
+        if isinstance(self.field, Mask):
+            return
+        earlier = np.arange(len(self.names)) < answers[:, None]  # of equals, the first wins
+        ahead = np.count_nonzero((rows > own) | (earlier & (rows == own)), 1)
+        self.in_top_five += int((known & (ahead < 5)).sum())
+        for answer, found in enumerate(self.second if len(self.names) == 2 else ()):
+            found.append(rows[known & (answers == answer), 1])
 
     def scores(self) -> Scores:
         classes = []
         for name, right, actual, guessed in zip(
             self.names, self.right, self.actual, self.guessed, strict=True
         ):
-            row: dict[str, Any] = {
-                "label": name,
-                "count": int(actual),
-                "precision": _ratio(right, guessed),
-                "recall": _ratio(right, actual),
-                "f1": _ratio(2 * right, actual + guessed),
-            }
+            row = _class_row(name, right, actual, guessed)
             if isinstance(self.field, Mask):
                 row["iou"] = _ratio(right, actual + guessed - right)
             if actual or guessed:
@@ -89,6 +109,37 @@ class _ClassTally:
             metrics["mean_iou"] = float(np.mean([row["iou"] for row in classes]))
         elif len(self.names) > 5:
             metrics["top5"] = _ratio(self.in_top_five, self.actual.sum())
+        elif len(self.names) == 2 and self.actual.all():
+            metrics["auc"] = _area_under_curve(*map(np.concatenate, self.second))
+        metrics["baseline"] = _ratio(self.actual.max(), self.actual.sum())
+        return Scores(self.field.name, metrics, classes)
+
+
+class _LabelTally:
+    def __init__(self, output: Output, field: Labels) -> None:
+        self.output, self.field = output, field
+        self.counts = np.zeros((3, field.count or 0), np.int64)  # right, actual and guessed
+        self.rows, self.exact, self.f1 = 0, 0, 0.0
+
+    def add(self, predictions: Predictions, batch: Arrays) -> None:
+        guessed = predictions.probabilities(self.output.name) > 0.5
+        actual = batch[self.field.name] > 0.5
+        right, both = (guessed & actual).sum(1), guessed.sum(1) + actual.sum(1)
+        self.counts += np.sum([guessed & actual, actual, guessed], 1)
+        self.rows += len(actual)
+        self.exact += int((2 * right == both).sum())
+        self.f1 += float(np.where(both, 2 * right / both.clip(min=1), 1).sum())
+
+    def scores(self) -> Scores:
+        found = zip(label_names(self.field), *self.counts, strict=True)
+        classes = [_class_row(name, *counts) for name, *counts in found if any(counts)]
+        right, actual, guessed = self.counts.sum(1)
+        metrics = {
+            "f1": self.f1 / self.rows,
+            "micro_f1": _ratio(2 * right, actual + guessed),
+            "macro_f1": _ratio(sum(row["f1"] for row in classes), len(classes)),
+            "exact": self.exact / self.rows,
+        }
         return Scores(self.field.name, metrics, classes)
 
 
@@ -191,12 +242,14 @@ class _MeanTally:
         return Scores(None, {"mean": self.total / self.rows}, [])
 
 
-Tally = _ClassTally | _TokenTally | _PixelTally | _NumberTally | _MeanTally
+Tally = _ClassTally | _LabelTally | _TokenTally | _PixelTally | _NumberTally | _MeanTally
 
 
 def tally_for(output: Output, field: Field | None) -> Tally:
     if isinstance(field, Class | Mask):
         return _ClassTally(output, field)
+    if isinstance(field, Labels):
+        return _LabelTally(output, field)
     if isinstance(field, Text):
         return _TokenTally(output, field)
     if isinstance(field, Image):

@@ -2,26 +2,31 @@
 
 import io
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
 
 from .. import data
-from ..batching import window_of
 from ..contract import Contract, Output
 from ..data.examples import Rows
 from ..model import Model
 from ..predictions import Predictions
 from ..sampling import Sampling
-from .columns import as_record
 from .destinations import folder_and_sheet, picture_stems, refuse_overwriting
 from .gathering import Part, Request
+from .sheets import Sheet, saved_sheet
 from .vectors import ARRAY_SUFFIXES, write_arrays
-from .writing import open_sheet, write_mask
+
+_ROW = "row"  # the column that numbers the rows of an input which has none to show
+_FROM_NUMPY = (np.generic, np.ndarray)
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_PALETTE = [*_BLACK, *_WHITE, *(step * i % 256 for i in range(2, 256) for step in (115, 43, 201))]
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,10 @@ class Result:
     outputs: dict[str, Any]  # by name: [{label, probability}, ...], numbers, a text or a path
 
 
-def write_csv(contract: Contract, rows: Iterable[Result], file: IO[str]) -> None:
-    with open_sheet() as sheet:
-        for row in rows:
-            sheet.add(as_record(contract, row.source, row.outputs))
-        sheet.write(file)
+def write_csv(results: "Results | ResultStream", file: IO[str]) -> None:
+    sheet = Sheet(results.contract, results.columns, file)
+    for row in results.rows:
+        sheet.add(row.source, row.outputs)
 
 
 @dataclass
@@ -44,10 +48,11 @@ class Results:
     rows: list[Result]
     unreadable: list[str]
     from_files: bool  # each row is an image file or a text, rather than a table's row
+    columns: list[str]  # all that a row's `source` may have
 
     def csv(self) -> str:
         text = io.StringIO()
-        write_csv(self.contract, self.rows, text)
+        write_csv(self, text)
         return text.getvalue()
 
 
@@ -60,6 +65,7 @@ class ResultStream:
     rows: Generator[Result, None, None]
     unreadable: list[str]  # complete when the rows have ended
     from_files: bool
+    columns: list[str]
 
     def __iter__(self) -> Iterator[Result]:
         return self
@@ -72,7 +78,16 @@ class ResultStream:
         self.rows.close()
 
     def collect(self) -> Results:
-        return Results(self.contract, self.seed, list(self), self.unreadable, self.from_files)
+        return Results(**vars(self) | {"rows": list(self)})
+
+
+def _write_mask(ids: NDArray[Any], path: Path) -> str:
+    """A palette PNG: its values are the class numbers, and it shows each class in a colour."""
+    image = PIL.Image.fromarray(ids.astype(np.uint8))
+    image.putpalette(_PALETTE)
+    with data.replacing(path) as scratch:
+        image.save(scratch, "PNG")
+    return str(path)
 
 
 def _reading(predictions: Predictions, output: Output, stems: Sequence[Path]) -> list[Any]:
@@ -80,11 +95,15 @@ def _reading(predictions: Predictions, output: Output, stems: Sequence[Path]) ->
     name, target = output.name, predictions.contract.target_of(output)
     ending = f".{name}.png" if len(predictions.contract.outputs) > 1 else ".png"
     paths = [stem.with_name(stem.name + ending) for stem in stems]
-    if isinstance(target, data.Class):
+    if isinstance(target, data.Class | data.Labels):
         tops = predictions.top(5, name)
+        if isinstance(target, data.Labels):  # all that apply, however many
+            counts = [max(len(labels), 5) for labels in predictions.labels(name)]
+            longest = predictions.top(max(counts), name)
+            tops = [top[:count] for top, count in zip(longest, counts, strict=True)]
         return [[{"label": n, "probability": p} for n, p in top] for top in tops]
     if isinstance(target, data.Mask):
-        return list(map(write_mask, predictions.probabilities(name).argmax(-1), paths))
+        return list(map(_write_mask, predictions.probabilities(name).argmax(-1), paths))
     if isinstance(target, data.Image):
         return list(map(data.write_png, predictions.images(name), paths))
     if isinstance(target, data.Text):
@@ -97,51 +116,59 @@ def _shown_columns(part: Part) -> dict[str, Any]:
     return {name: c for name, c in columns if not isinstance(c, np.ndarray) or c.ndim == 1}
 
 
-def _plain(cell: Any) -> Any:
-    return cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
+def _plain(column: Any, rows: Rows) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return list(column[rows].tolist())
+    cells = map(column.__getitem__, rows.tolist())
+    return [cell.tolist() if isinstance(cell, _FROM_NUMPY) else cell for cell in cells]
 
 
-def _is_blank(part: Part, row: int) -> bool:
-    """Whether all its inputs are empty texts, from which a translator would make something up."""
-    ragged = part.examples.ragged
-    return all(f.kind == "text" and not ragged[f.name].lengths[row] for f in part.fields)
+def _require_numbers(part: Part, rows: Rows, predictions: Predictions) -> None:
+    """Numbers show that they are NaN, where a label, a token or a pixel would look like any."""
+    for output in predictions.contract.outputs:
+        target, scores = predictions.contract.target_of(output), predictions[output.name]
+        if target and not isinstance(target, data.Tensor) and not scores.max(initial=0) < np.inf:
+            row = rows[np.argmin(scores.reshape(len(rows), -1).max(1) < np.inf)]
+            message = f"{part.examples.table.origin}, example {row + 1}: `{output.name}` overflows"
+            hint = "its numbers may be far outside those that the model was trained on"
+            raise data.Error("run-failed", message, hint)
 
 
 def _batch_results(
     part: Part, rows: Rows, predictions: Predictions, stems: Sequence[Path]
 ) -> Iterator[tuple[int, Result]]:
-    contract, shown = predictions.contract, _shown_columns(part)
-    translates = isinstance(contract.generated, data.Text) and contract.required
-    readings = {output.name: _reading(predictions, output, stems) for output in contract.outputs}
-    for index, row in enumerate(rows.tolist()):
-        cells = {name: _plain(column[row]) for name, column in shown.items()}
-        blank = translates and _is_blank(part, row)
-        outputs = {name: "" if blank else values[index] for name, values in readings.items()}
-        yield row, Result(cells or {"row": row + 1}, outputs)
+    _require_numbers(part, rows, predictions)
+    shown = {name: _plain(column, rows) for name, column in _shown_columns(part).items()}
+    shown = shown or {_ROW: (rows + 1).tolist()}
+    read = {o.name: _reading(predictions, o, stems) for o in predictions.contract.outputs}
+    sources, outputs = (
+        [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+        for columns in (shown, read)
+    )
+    return zip(rows.tolist(), map(Result, sources, outputs), strict=True)
 
 
 def _part_results(
     model: Model, sampling: Sampling, part: Part, folder: Path | None, stems: Sequence[str]
 ) -> Iterator[Result]:
     """In the table's order."""
-
-    def results(rows: Rows, _: object, predictions: Predictions) -> Iterator[tuple[int, Result]]:
-        own = [folder / stems[part.first + row] for row in rows] if folder else []
-        return _batch_results(part, rows, predictions, own)
-
-    batches = model.stream(part.examples, True, sampling, part.first)
-    for _, window in itertools.groupby(batches, lambda batch: window_of(batch[0])):
-        found = itertools.chain.from_iterable(itertools.starmap(results, window))
-        in_order = sorted(found, key=itemgetter(0)) if part.examples.ragged else found
-        yield from map(itemgetter(1), in_order)
+    for window in part.windows(model, sampling):
+        found: list[tuple[int, Result]] = []
+        for rows, predictions in window:
+            own = [folder / stems[part.first + row] for row in rows] if folder else []
+            found += _batch_results(part, rows, predictions, own)
+        yield from map(itemgetter(1), sorted(found, key=itemgetter(0)))
 
 
-def _saved(contract: Contract, rows: Iterable[Result], path: Path) -> Generator[Result, None, None]:
-    with open_sheet(path) as sheet:
-        for row in rows:
-            sheet.add(as_record(contract, row.source, row.outputs))
-            yield row
-        sheet.save(path)
+def _saved(
+    contract: Contract, columns: list[str], rows: Iterator[Result], path: Path
+) -> Generator[Result, None, None]:
+    """With no rows, an earlier file stays."""
+    for first in itertools.islice(rows, 1):
+        with saved_sheet(contract, columns, path) as sheet:
+            for row in itertools.chain([first], rows):
+                sheet.add(row.source, row.outputs)
+                yield row
 
 
 def stream_files(model: Model, request: Request, output: Path | None = None) -> ResultStream:
@@ -151,7 +178,7 @@ def stream_files(model: Model, request: Request, output: Path | None = None) -> 
     if output and output.suffix.lower() in ARRAY_SUFFIXES and not output.is_dir():
         names, skipped = write_arrays(model, request, output)
         named = (Result({"input": name}, {}) for name in names)
-        return ResultStream(contract, seed, named, skipped, True)
+        return ResultStream(contract, seed, named, skipped, True, ["input"])
     parts = request.parts(contract)
     folder, sheet = folder_and_sheet(contract, output)
     for path in filter(None, (folder, sheet)):
@@ -164,6 +191,7 @@ def stream_files(model: Model, request: Request, output: Path | None = None) -> 
             yield from _part_results(model, request.sampling, part, folder, stems)
             unreadable.extend(part.examples.unreadable)
 
-    rows = _saved(contract, results(), sheet) if sheet else results()
+    columns = list(dict.fromkeys(name for part in parts for name in _shown_columns(part) or [_ROW]))
+    rows = _saved(contract, columns, results(), sheet) if sheet else results()
     from_files = all(not part.examples.table.named and _shown_columns(part) for part in parts)
-    return ResultStream(contract, seed, rows, unreadable, from_files)
+    return ResultStream(contract, seed, rows, unreadable, from_files, columns)

@@ -48,6 +48,10 @@ function bars(labels, shares, colourOf) {
 const KINDS = {
   class: ({ labels, form }, { data }) => bars(labels, probabilities([...data], form)),
 
+  labels({ labels, form }, { data }) {
+    return bars(labels, [...data].map((score) => probabilities([score], form)[1]));
+  },
+
   mask({ labels, form, axis }, { data, dims }) {
     const [, height, width] = dims.filter((_, i) => i !== axis);
     const [area, shares] = [height * width, labels.map(() => 0)];
