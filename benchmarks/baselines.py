@@ -15,7 +15,7 @@ import numpy as np
 
 import netc
 import netc_runtime
-from netc_runtime.data.splits import divide
+from netc_runtime.data.holdouts import divide
 
 
 def _digits(folder: str, split: str) -> tuple[np.ndarray, ...]:

@@ -30,13 +30,12 @@ _SYSTEM_FAULTS = tuple(f": {os.strerror(number)}" for number in errno.errorcode)
 
 def stamps_of(cells: Iterable[Any], base: Path) -> Numbers:
     """For each file, a number that changes if it is written, replaced or removed."""
-    folder = os.path.join(base, "")
 
     def stamp(cell: Any) -> int:
-        name = str(cell).replace("\\", "/")
+        name = str(cell)
         named = zlib.crc32(name.encode(errors="surrogatepass"))
         try:
-            found = os.stat(name if name[0] == "/" or name[1:3] == ":/" else folder + name)
+            found = os.stat(data.file_of(cell, base))
         except (OSError, ValueError):
             return hash((named, zlib.adler32(ascii(name).encode())))
         # The hash of a tuple of whole numbers, unlike a string's, is the same in every process.

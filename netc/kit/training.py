@@ -86,7 +86,6 @@ class Trainer:
         source = replace(project.source, location=self.state.data or project.source.location)
         resuming = start.from_checkpoint
         self.feed = Feed(source, project.inputs, start.provenance, layout.device, resuming, cache)
-        _describe_data(self.feed)
         model = project.model()
         self._optimizer_tensors = checkpoints.load_weights(model, start.weights, layout)
         store_scales(model, self.feed.fields)
@@ -95,8 +94,9 @@ class Trainer:
         self.model = layout.place(model)
         if "channels-last" in self.options.without:
             hardware.channels_first(self.model)
-        if not resuming:
-            StageFeed(self.feed, project.stages[0], project.seed)
+        stage = self.state.underway.stage if self.state.underway else 0
+        StageFeed(self.feed, project.stages[stage], project.seed)
+        _describe_data(self.feed)
         self.provenance = data.Provenance(
             start.provenance.function,
             tuple(self.feed.fields),

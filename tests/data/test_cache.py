@@ -159,6 +159,11 @@ def test_unreadable_files_are_remembered_until_they_change(folder, decoded, caps
     assert (served(feeding(folder)), capsys.readouterr().err) == (on_disk(folder), "")
 
 
+def test_unreadable_files_are_not_counted_as_data(folder):
+    (folder / "a/00.bmp").write_bytes(b"junk")
+    assert feeding(folder).feed.describe() == "11 train"
+
+
 def test_a_passing_fault_of_the_system_is_not_remembered(folder, monkeypatch):
     def flaky(path, *arguments, opened=PIL.Image.open, **options):
         if path.stem == "03":

@@ -84,6 +84,18 @@ def test_an_archive_is_unpacked(site, tmp_path):
     assert [path.name for path in (site.cache / "toy").iterdir()] == ["toy-2"]
 
 
+@pytest.mark.parametrize("target", ["absent", "../outside"])
+def test_an_archive_that_cannot_be_unpacked_leaves_nothing(site, target):
+    link = tarfile.TarInfo("a.png")
+    link.type, link.linkname = tarfile.LNKTYPE, target
+    with tarfile.open(site.folder / "toy.tgz", "w:gz") as archive:
+        archive.addfile(link)
+    site.offer()
+    with refused("download", "toy.tgz cannot be unpacked"):
+        read("toy", IMAGE, LABEL)
+    assert list(site.cache.iterdir()) == []
+
+
 def test_a_folder_of_that_name_comes_first(site, tmp_path):
     site.offer(checksums={"absent.gz": "0" * 32})
     put_digits(tmp_path / "toy")

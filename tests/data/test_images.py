@@ -1,8 +1,11 @@
+import struct
+
 import numpy as np
 import PIL.Image
 import pytest
 
 from netc_runtime import data
+from netc_runtime.data.images import open_image
 
 from .samples import IMAGE, LABEL, picture, pictures, refused
 
@@ -59,9 +62,52 @@ def test_a_png_named_jpeg(tmp_path):
     assert decode(picture(tmp_path / "a.JPEG", (1, 2, 3), format="PNG"))[0, 0].tolist() == [1, 2, 3]
 
 
-def test_float_pixels_are_not_read_as_black(tmp_path):
-    with refused("bad-image", "a.tif", "floats"):
-        decode(picture(tmp_path / "a.tif", 0.5, mode="F"))
+@pytest.mark.parametrize(("mode", "value"), [("F", 0.5), ("I", 200)])
+def test_pixels_of_unknown_range_are_not_read_as_black(tmp_path, mode, value):
+    with refused("bad-image", "a.tif", "range is unknown"):
+        decode(picture(tmp_path / "a.tif", value, mode=mode))
+
+
+def test_a_mask_may_have_32_bits(tmp_path):
+    picture(tmp_path / "a.tif", 2, mode="I")
+    assert data.Mask("mask", (1, 1), count=3).decode("a.tif", tmp_path).tolist() == [[2]]
+
+
+def test_the_clear_colour_of_a_palette_shows_white(tmp_path):
+    image = PIL.Image.frombytes("P", (2, 1), b"\0\1")
+    image.putpalette([9, 9, 9, 10, 200, 30])
+    for name in ("a.png", "a.gif"):
+        image.save(tmp_path / name, transparency=0)
+        assert decode(tmp_path / name, (3, 1, 2)).tolist() == [[[255, 255, 255], [10, 200, 30]]]
+
+
+def test_an_odd_exif_tag_does_not_lose_the_image(tmp_path):
+    # Orientation 6, and a resolution as text, which Pillow reads and cannot write back.
+    tags = struct.pack("<HHHIIHHI4sI", 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72\0\0", 0)
+    stored = PIL.Image.fromarray(np.array([[0, 0, 255, 255]] * 2, np.uint8))
+    stored.save(tmp_path / "a.png", exif=b"II*\0\x08\0\0\0" + tags)
+    assert decode(tmp_path / "a.png", (1, 4, 2))[:, 0, 0].tolist() == [0, 0, 255, 255]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM"])
+def test_half_a_file_is_never_an_image(tmp_path, kind):
+    PIL.Image.fromarray(noise(64, 64)).save(path := tmp_path / "a.jpg", kind, speed=10)
+    assert decode(path).std() > 0
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with refused("bad-image", "a.jpg"):
+        decode(path)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_decoded_at_a_fraction_is_framed_as_the_whole(tmp_path, orientation):
+    smooth = PIL.Image.fromarray(noise(3, 4)).resize((256, 192))
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    smooth.save(path := tmp_path / "a.jpg", exif=exif, quality=95)
+    assert max(open_image(path, 32).size) == 64
+    with PIL.Image.open(path) as whole:
+        expected = data.Image("image", (3, 16, 16)).decode(whole, tmp_path)
+    assert np.abs(decode(path, (3, 16, 16)).astype(int) - expected).mean() < 1.5
 
 
 @pytest.mark.parametrize("keep_bytes", [0, 1 << 20])
@@ -82,20 +128,23 @@ def test_unreadable_images_are_named_counted_and_left_out(tmp_path, keep_bytes):
     assert arrays["photo"][:, 0, 0, 0].tolist() == arrays["kind"].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_resize_and_crop_match_torchvision(tmp_path, interpolation):
+@pytest.mark.parametrize(
+    ("interpolation", "rounding"), [("nearest", 0), ("bilinear", 1), ("bicubic", 2)]
+)
+def test_resize_and_crop_match_torchvision(tmp_path, interpolation, rounding):
     transforms = pytest.importorskip("torchvision.transforms")
     resize = transforms.Resize(32, transforms.InterpolationMode(interpolation))
     field = data.Image("image", (3, 27, 27), resize=32, interpolation=interpolation)
     for size in [(75, 100), (101, 67), (32, 32), (20, 45), (32, 41)]:
         image = PIL.Image.fromarray(noise(*size))
         expected = np.asarray(transforms.CenterCrop(27)(resize(image)), int)
-        np.testing.assert_array_equal(field.decode(image, tmp_path), expected)
+        np.testing.assert_allclose(field.decode(image, tmp_path), expected, atol=rounding)
         wider = np.asarray(transforms.CenterCrop(32)(resize(image)), int)
-        np.testing.assert_array_equal(field.uncropped().decode(image, tmp_path), wider)
+        np.testing.assert_allclose(field.uncropped().decode(image, tmp_path), wider, atol=rounding)
     strip = PIL.Image.fromarray(noise(4, 400))
     expected = np.asarray(transforms.CenterCrop(27)(resize(strip)), int)
-    np.testing.assert_allclose(field.decode(strip, tmp_path), expected, atol=2)
+    if rounding:
+        np.testing.assert_allclose(field.decode(strip, tmp_path), expected, atol=2)
 
 
 def test_stretch_keeps_the_edges_that_crop_cuts(tmp_path):

@@ -144,6 +144,20 @@ def test_npz_pickles_are_refused(tmp_path):
         read(tmp_path, FEATURES, LABEL)
 
 
+@pytest.mark.parametrize("kind", ["c8", "M8[s]", "V4"])
+@pytest.mark.filterwarnings("error")
+def test_only_real_numbers_are_features(tmp_path, kind):
+    np.savez(tmp_path / "a.npz", x=np.ones(4, "i4").astype(kind), y=[0, 1, 0, 1])
+    with refused("bad-data", "an array of numbers"):
+        read(tmp_path, FEATURES, LABEL, val=0.5)
+
+
+def test_a_table_beside_its_images_is_the_data(tmp_path, write):
+    pictures(tmp_path, "images/1.png", "thumbnails/1.png")
+    write("photo,kind\nimages/1.png,cat", "labels.csv")
+    assert read(tmp_path, IMAGE, LABEL)[1]["kind"].labels == ("cat",)
+
+
 def test_a_missing_number_in_an_npz_is_no_class(tmp_path):
     np.savez(tmp_path / "a.npz", x=[1, 2], y=[0, np.nan])
     with refused("bad-data", "example 2", "empty"):

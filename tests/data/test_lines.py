@@ -96,7 +96,7 @@ def test_an_encoding_is_named_and_never_guessed(put):
     with refused("bad-data", "a.txt, line 2", "data.encoding"):
         cells(path, TEXT, LABEL)
     assert cells(path, TEXT, LABEL, encoding="latin-1")["train"][0] == ["x", "caf\xe9\x85 y"]
-    with refused("bad-data", "a.txt, line 1", "UTF-16"):
+    with refused("bad-data", "a.txt, line 1", "utf-16"):
         cells(put("a x\n", encoding="utf-16-le"), TEXT, LABEL)
 
 

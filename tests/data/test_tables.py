@@ -145,6 +145,58 @@ def test_odd_headers(write, text, expected):
     assert rows(write(text, "a.csv"), NUMBERS)["numbers"] == expected
 
 
+SALES = "shop,sold,cost\nA,1,2.5\nB,2,4\nC,5,1\nD,3,3\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SALES + "Total,11,10.5",
+        SALES + "\nGrand Total:,11,",
+        SALES + ",11,10.5",
+        (SALES + "Summe,11,10.5").replace(",", ";").replace(".", ","),
+        SALES.replace("C,", "North Total,3,6.5\nC,") + "South Total,8,4\nTotal,11,10.5",
+    ],
+)
+def test_totals_are_not_examples(write, text):
+    numbers = data.Tensor("numbers", bind=("sold", "cost"))
+    assert rows(write(text, "a.csv"), numbers)["numbers"] == [[1, 2.5], [2, 4], [5, 1], [3, 3]]
+
+
+@pytest.mark.parametrize("last", ["Total,99,98", "Average,2.75,2.6"])
+def test_a_summary_that_is_no_sum_is_refused(write, last):
+    with refused("bad-data", "row 6", "move it up"):
+        read(write(SALES + last, "a.csv"), data.Tensor("sold"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kind,x\n" + "Partial,1\nAnnular,2\nTotal,3\n" + "Partial,1\nAnnular,2\nTotal,7\n" * 6,
+        "kind,x\ngood,1\nbad,0\nfine,1\ntotal junk,0\n",
+        "kind,x\nTotal,9\nPartial,1\n",
+    ],
+)
+def test_total_may_be_data(write, text):
+    assert len(rows(write(text, "a.csv"), data.Tensor("x"))["x"]) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "shape", "columns"),
+    [
+        ("Id", "123", None, ("a",)),
+        ("PassengerId", "pqr", (1,), ("a",)),
+        ("Unnamed: 0", "012", None, ("a",)),
+        ("id", "123", (2,), ("id", "a")),
+        ("shop_id", "112", None, ("shop_id", "a")),
+        ("acid", "123", None, ("acid", "a")),
+    ],
+)
+def test_a_column_that_numbers_the_rows_is_no_feature(write, name, cells, shape, columns):
+    path = write(f"{name},a,kind\n" + "".join(f"{cell},5,x\n" for cell in cells), "a.csv")
+    assert read(path, data.Tensor("numbers", shape), LABEL)[1]["numbers"].bind == columns
+
+
 def test_a_cell_may_be_a_long_document(write):
     assert rows(write(f"note,kind\n{'a' * 140_000} b,x", "a.csv"), NOTE, LABEL)["note"] == [[4, 5]]
 
@@ -159,6 +211,13 @@ def test_text_that_is_not_utf8(tmp_path):
     with refused("bad-data", "a.csv, line 3", "`data.encoding`"):
         read(path, NUMBERS, LABEL)
     assert read(path, NUMBERS, LABEL, encoding="cp1252")[1]["kind"].labels == ("café", "tea")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_utf16_without_a_bom_is_not_taken_for_utf8(tmp_path, name):
+    (tmp_path / name).write_bytes('{"kind": 1}\n'.encode("utf-16-le"))
+    with refused("bad-data", f"{name}, line 1", "`data.encoding`"):
+        read(tmp_path / name, LABEL)
 
 
 def as_a_spreadsheet_saves(header, body, choose):

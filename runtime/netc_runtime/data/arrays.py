@@ -2,16 +2,19 @@
 
 import gzip
 import math
+import os
 import re
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Error
+from .limits import check_unpacked
 from .table import Table
 
 SPLIT_NAMES = {
@@ -21,29 +24,54 @@ SPLIT_NAMES = {
 }
 IDX_IMAGES = re.compile(r"(.+)[-_]images[-.]idx\d[-.]ubyte(\.gz)?")
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_DAMAGED = (ValueError, EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile)
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[BinaryIO]:
+    if not os.path.exists(path):
+        raise Error("no-data", f"{path} does not exist")
+    with path.open("rb") as file:
+        try:
+            yield file
+        except Error:
+            raise
+        except MemoryError as error:  # NumPy believes a header, and asks for all that it claims
+            raise Error("too-large", f"{path} is damaged, or too large: {error}") from None
+        except Exception as error:  # on a damaged file, NumPy and zipfile raise errors of any type
+            raise Error("bad-data", f"{path} is not a whole {kind}: {error}") from None
+
+
+def _require_values(path: Path, array: NDArray[Any]) -> NDArray[Any]:
+    """Rows that take no bytes can be claimed in any number."""
+    if array.ndim and len(array) and not array.nbytes:
+        raise Error("bad-data", f"{path} has an array whose rows are empty: {list(array.shape)}")
+    return array
 
 
 def _table(path: Path, columns: dict[str, NDArray[Any]], named: bool) -> Table:
     sizes = {name: len(array) if array.ndim else 0 for name, array in columns.items()}
-    if len(set(sizes.values())) > 1:
+    if len(set(sizes.values())) > 1 or not all(array.ndim for array in columns.values()):
         counts = ", ".join(f"`{name}` has {size:,}" for name, size in sizes.items())
-        raise Error("bad-data", f"{path}: the arrays differ in their number of rows: {counts}")
+        raise Error("bad-data", f"{path}: the arrays need one number of rows: {counts}")
+    columns = {name: _require_values(path, array) for name, array in columns.items()}
     return Table(str(path), columns, path.parent, named=named)
 
 
 def _read_idx(path: Path) -> NDArray[Any]:
-    try:
-        raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        if len(raw) < 4 or raw[:2] != b"\0\0" or raw[2] not in _IDX_TYPES:
+    with _reading(path, "IDX file") as stored:
+        file = gzip.GzipFile(fileobj=stored) if path.suffix == ".gz" else stored
+        start = file.read(4)
+        if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _IDX_TYPES:
             raise ValueError("it does not start as one")
-        shape = np.frombuffer(raw, ">u4", raw[3], 4).tolist()
-        flat = np.frombuffer(raw, _IDX_TYPES[raw[2]], offset=4 + 4 * raw[3])
-        if flat.size != math.prod(shape):
-            raise ValueError(f"it promises {math.prod(shape):,} values, and has {flat.size:,}")
-    except _DAMAGED as error:
-        raise Error("bad-data", f"{path} is not a whole IDX file: {error}") from None
-    return flat.reshape(shape)
+        shape = np.frombuffer(file.read(4 * start[3]), ">u4", start[3]).tolist()
+        kind, count = np.dtype(_IDX_TYPES[start[2]]), math.prod(shape)
+        if file is not stored:
+            check_unpacked(path, path.stat().st_size, count * kind.itemsize)
+        raw = file.read(-1 if file is stored else count * kind.itemsize + 1)
+        if len(raw) != count * kind.itemsize:
+            found = "more" if len(raw) > count * kind.itemsize else f"{len(raw) // kind.itemsize:,}"
+            raise ValueError(f"it promises {count:,} values, and has {found}")
+        return np.frombuffer(raw, kind).reshape(shape)
 
 
 def read_idx_folder(folder: Path, names: list[str]) -> dict[str, Table]:
@@ -68,13 +96,8 @@ def read_idx_folder(folder: Path, names: list[str]) -> dict[str, Table]:
 
 
 def read_array(path: Path) -> NDArray[Any]:
-    try:
-        array = np.load(path, allow_pickle=False)
-    except _DAMAGED as error:
-        raise Error("bad-data", f"{path} is not a whole .npy file of numbers: {error}") from None
-    if not isinstance(array, np.ndarray):
-        raise Error("bad-data", f"{path} holds several arrays, and one is needed")
-    return array
+    with _reading(path, ".npy file of numbers") as file:
+        return _require_values(path, np.lib.format.read_array(file, allow_pickle=False))
 
 
 def _by_split(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, dict[str, NDArray[Any]]]:
@@ -101,14 +124,17 @@ def _by_split(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, dict[str
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    try:
-        with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        if others := [key for key, array in arrays.items() if not isinstance(array, np.ndarray)]:
-            raise ValueError(f"`{others[0]}` is not an array")
-    except _DAMAGED as error:
-        message = f"{path} is not a whole NPZ file of plain arrays: {error}"
-        raise Error("bad-data", message) from None
+    arrays = {}
+    with _reading(path, "NPZ file of plain arrays") as file, zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        check_unpacked(path, path.stat().st_size, sum(member.file_size for member in members))
+        for member in members:
+            # zipfile unpacks the other methods without a bound, and NumPy never writes them.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError(f"`{member.filename}` is not compressed as NumPy does it")
+            with archive.open(member) as stored:
+                array = np.lib.format.read_array(stored, allow_pickle=False)
+            arrays[member.filename.removesuffix(".npy")] = array
     return arrays
 
 

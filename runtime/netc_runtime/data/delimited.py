@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import Error
+from .errors import Error, quoted
 from .files import read_text
+from .limits import MOST_CELL, MOST_COLUMNS, check_columns, check_filled
 from .numerals import is_number
 from .table import Table
+from .totals import without_totals
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 
@@ -19,19 +21,18 @@ _DELIMITERS = ";\t|,"  # on a tie the first wins: a comma may be a decimal mark
 _SAMPLE_ROWS = 200
 
 
-def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
+def _rows(file: io.StringIO, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
     """The rows that hold anything, with their cells trimmed."""
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=strict,
-    )
+    file.seek(0)
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            cells = [cell.removeprefix("\ufeff").strip() for cell in cells]
-            if any(cells):
+            if len(cells) > MOST_COLUMNS:
+                check_columns(f"{path}, row {line},", len(cells))
+            if cells:  # files that were joined end to end have a BOM where each began
+                cells[0] = cells[0].removeprefix("\ufeff")
+            if any(cells := list(map(str.strip, cells))):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -39,7 +40,7 @@ def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
 
 
 def _width(cells: list[str]) -> int:
-    return max(i for i, cell in enumerate(cells) if cell) + 1
+    return len(cells) if cells[-1] else max(i for i, cell in enumerate(cells) if cell) + 1
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -59,11 +60,11 @@ def _header_row(rows: list[Row]) -> int:
     return full if full > start and not any(map(is_number, rows[full][1])) else start
 
 
-def _delimiter(text: str, path: Path) -> str:
+def _delimiter(file: io.StringIO, path: Path) -> str:
     """The one under which most rows are as wide as the header."""
 
     def agreement(delimiter: str) -> int:
-        rows = list(itertools.islice(_rows(text, delimiter, path, False), _SAMPLE_ROWS))
+        rows = list(itertools.islice(_rows(file, delimiter, path, False), _SAMPLE_ROWS))
         if not rows:
             return 0
         start = _header_row(rows)
@@ -77,14 +78,18 @@ def _delimiter(text: str, path: Path) -> str:
     return max(_DELIMITERS, key=agreement)
 
 
-def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
+def _read_rows(path: Path, encoding: str) -> tuple[list[Row], str]:
+    """With their delimiter."""
     text = read_text(path, encoding)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may be a whole document
-    if declared := re.match(r'"?sep=(.)"?(?=\r|\n)', text):  # Excel's way to name the delimiter
-        delimiter, text = declared[1], text[declared.end() :]
-    else:
-        delimiter = _delimiter(text, path)
-    rows = list(_rows(text, delimiter, path, True))
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL))
+    declared = re.match(r'"?sep=([^"\r\n ])"?(?=\r|\n)', text)  # Excel's way to name the delimiter
+    file = io.StringIO(text[declared.end() :] if declared else text, newline="")
+    delimiter = declared[1] if declared else _delimiter(file, path)
+    return list(_rows(file, delimiter, path, True)), delimiter
+
+
+def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
+    rows, delimiter = _read_rows(path, encoding)
     if not rows:
         raise Error("bad-data", f"{path} is empty")
     (header_line, header), *body = rows[_header_row(rows[:_SAMPLE_ROWS]) :]
@@ -92,13 +97,16 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
         raise Error("bad-data", f"{path} has no header", "add a first row that names the columns")
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
-            raise Error("bad-data", f"{path}, row {header_line}: two columns are named `{name}`")
+            raise Error(
+                "bad-data", f"{path}, row {header_line}: two columns are named {quoted(name)}"
+            )
     width = _width(header)
     # Files that were joined end to end repeat the header; but `0,1` or one word may be data.
     if width > 1 and not all(is_number(name) for name in header if name):
         body = [(line, cells) for line, cells in body if cells != header]
+    check_filled(path, len(body), width, sum(len(cells) for _, cells in body))
     for line, cells in body:
-        if _width(cells) > width:
+        if len(cells) > width and _width(cells) > width:
             raise Error(
                 "bad-data",
                 f"{path}, row {line}: {_width(cells)} cells under a header of {width} "
@@ -111,7 +119,7 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
             message = f"{path}, row {header_line}: column {index + 1} has values and no name"
             raise Error("bad-data", message, "name it, or delete it")
     columns = {name: [cells[i] for _, cells in body] for i, name in enumerate(header) if name}
-    return Table(
+    table = Table(
         str(path),
         columns,
         path.parent,
@@ -119,3 +127,4 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
         decimal=decimal,
         usual_decimal=None if delimiter == ";" and len(columns) > 1 else ".",
     )
+    return without_totals(table, [cells[0] or next(filter(None, cells)) for _, cells in body])

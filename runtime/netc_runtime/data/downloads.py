@@ -1,5 +1,6 @@
 """Data sets that are known by name: downloaded once, and checked against their checksums."""
 
+import gzip
 import hashlib
 import http.client
 import shutil
@@ -7,6 +8,7 @@ import sys
 import tarfile
 import tempfile
 import urllib.request
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +67,15 @@ def _download(address: str, path: Path, checksum: str) -> None:
         raise Error("download", f"{address} has the checksum {found}, not {checksum}", "try again")
 
 
+def _unpack(path: Path) -> None:
+    try:
+        with tarfile.open(path) as archive:
+            archive.extractall(path.parent, filter="data")
+    except (tarfile.TarError, KeyError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise Error("download", f"{path.name} cannot be unpacked: {error}") from None
+    path.unlink()
+
+
 def fetch(name: str) -> Path:
     """The folder that holds a named data set. It appears only once all of it is there."""
     dataset = DATASETS[name]
@@ -78,9 +89,7 @@ def fetch(name: str) -> Path:
             for file, checksum in dataset.checksums.items():
                 _download(f"{dataset.address}/{file}", staged / file, checksum)
                 if file.endswith(".tgz"):
-                    with tarfile.open(staged / file) as archive:
-                        archive.extractall(staged, filter="data")
-                    (staged / file).unlink()
+                    _unpack(staged / file)
             if not folder.is_dir():  # another process may have finished first
                 staged.rename(folder)
     return folder / dataset.root

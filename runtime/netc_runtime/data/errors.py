@@ -1,6 +1,5 @@
 """The one exception for faults in a user's data, model or machine."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -18,15 +17,22 @@ class Error(Exception):
         return f"error[{self.code}]: {self.message}{hint}"
 
 
+def quoted(cell: object, most: int = 200) -> str:
+    text = str(cell)
+    return f"`{text[:most]}...`" if len(text) > most else f"`{text}`"
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names and count the rest."""
-    quoted = [f"`{name}`" for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
 
 
 def choices(wrong: str, known: Iterable[str]) -> str:
     """A hint for a name that is not among `known`."""
+    import difflib  # only a failing command needs it
+
     known = list(known)
-    close = difflib.get_close_matches(wrong, known, n=1)
+    close = difflib.get_close_matches(wrong[:200], known[:10_000], n=1)  # it is slow on more
     return f"did you mean `{close[0]}`?" if close else f"there are {listing(known)}"

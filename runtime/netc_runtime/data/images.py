@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .errors import Error
 from .files import is_clutter
+from .limits import MOST_DEPTH
 
 _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[pgb]m|hei[cf])$", re.I)
 # Files are told apart by content, so the list keeps out decoders that start other programs (EPS).
@@ -27,6 +29,8 @@ def find_images(folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
     """Paths of the images in a folder and below it, in a fixed order."""
     if (real := folder.resolve()) in above:
         raise Error("bad-data", f"{folder} is a link to a folder that holds it", "remove the link")
+    if len(above) >= MOST_DEPTH:
+        raise Error("too-large", f"{above[0]} has folders more than {MOST_DEPTH} deep")
     paths, inner = [], set()
     with os.scandir(folder) as listed:  # an entry takes several times the memory of its path
         for entry in (entry for entry in listed if not is_clutter(entry.name)):
@@ -56,24 +60,30 @@ def _upright(source: Path | Image.Image, least: int | None) -> Image.Image:
     with Image.open(source, formats=_FORMATS) as image:
         if least:
             _reduce(image, least)
-        ImageOps.exif_transpose(image, in_place=True)  # which also decodes it
+        image.load()
+        with suppress(Exception):  # it turns the pixels first, and then may trip over other tags
+            ImageOps.exif_transpose(image, in_place=True)
         return image
 
 
 def open_image(
-    source: Path | Image.Image | NDArray[np.uint8], least: int | None = None
+    source: Path | Image.Image | NDArray[np.uint8], least: int | None = None, numbers: bool = False
 ) -> Image.Image:
     """Decode a path, a Pillow image or a uint8 array, and turn it upright.
 
     With `least`, a file may come smaller than it is stored, with that many pixels on each side.
+    With `numbers`, its values are taken as they are, and so need no known range.
     """
     if isinstance(source, np.ndarray):
         return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
     try:
         image = _upright(source, least)
-        if image.mode != "F":
+        # Pillow opens a 16-bit PGM file as `I` too, but scales it to the full range.
+        signed = image.mode == "I" and image.format == "TIFF" and not numbers
+        if image.mode != "F" and not signed:
             return image.convert("RGB") if image.mode == "LAB" else image
-        reason = "its pixels are floats, whose range is unknown; save it with 8 or 16 bits"
+        kind = "signed or 32-bit numbers" if signed else "floats"
+        reason = f"its pixels are {kind}, whose range is unknown; save it with 8 or 16 bits"
     except UnidentifiedImageError:
         reason = f"not an image in a format that netc reads ({', '.join(_FORMATS)})"
     except MemoryError:
@@ -112,11 +122,11 @@ def frame(
             height = image.height * width // image.width
     top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
     resampling = Image.Resampling[interpolation.upper()]
-    if height * width <= _MOST_SPARE * size[0] * size[1]:
+    # Rounding in `box` would make `nearest` pick other pixels. But a thin strip would grow huge.
+    if interpolation == "nearest" and height * width <= _MOST_SPARE * size[0] * size[1]:
         resized = image.resize((width, height), resampling)
         return np.asarray(resized.crop((left, top, left + size[1], top + size[0])))
-    # A thin strip would grow huge, so only what is kept is resampled. That rounds differently.
-    box = (
+    box = (  # only what is kept is resampled
         left * image.width / width,
         top * image.height / height,
         (left + size[1]) * image.width / width,

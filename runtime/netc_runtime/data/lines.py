@@ -1,6 +1,5 @@
 """Reading plain text files as rows: labelled lines, tab-separated texts and parallel files."""
 
-import io
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,29 +7,12 @@ from pathlib import Path
 
 from .errors import Error, listing
 from .fields import Class, Field
-from .files import read_text
+from .files import filled_lines, read_lines
 from .table import Table
 
 _MANY_LABELS = 20
 _FASTTEXT = "__label__"
 _LABELLED = "write `LABEL text` on each line, or give a CSV file"
-
-
-def read_lines(path: Path, encoding: str) -> list[str]:
-    """Only "\\n" and "\\r" end a line: Latin-1 text may hold other separators."""
-    text = read_text(path, encoding)
-    if (place := text.find("\0")) >= 0:
-        number = text.count("\n", 0, place) + 1
-        hint = "if it is UTF-16, say so with the `data.encoding` key or --encoding"
-        raise Error("bad-data", f"{path}, line {number}: this is not {encoding} text", hint)
-    # Files that were joined end to end have a BOM where each began.
-    lines = io.StringIO(text, newline=None)
-    return [line.removeprefix("\ufeff").removesuffix("\n") for line in lines]
-
-
-def _filled_lines(path: Path, encoding: str) -> dict[int, str]:
-    lines = enumerate(read_lines(path, encoding), 1)
-    return {number: line for number, line in lines if line.strip()}
 
 
 def _table(path: Path, columns: dict[str, list[str]], numbers: Sequence[int]) -> Table:
@@ -48,7 +30,7 @@ def _names(cell: str, field: Field) -> bool:
 
 
 def read_single(path: Path, text: Field, encoding: str) -> Table:
-    lines = _filled_lines(path, encoding)
+    lines = filled_lines(path, encoding)
     return _table(path, {text.name: list(lines.values())}, list(lines))
 
 
@@ -84,7 +66,7 @@ def _refuse_false_labels(path: Path, labels: Mapping[int, str], classes: int) ->
 
 
 def read_labelled(path: Path, text: Field, label: Class, encoding: str) -> Table:
-    lines = {number: line.strip() for number, line in _filled_lines(path, encoding).items()}
+    lines = {number: line.strip() for number, line in filled_lines(path, encoding).items()}
     rows = _split_labels(path, lines)
     for number, (first, rest) in list(rows.items())[:1]:
         if _names(first, label) and _names(rest, text):  # a header
@@ -98,7 +80,7 @@ def read_labelled(path: Path, text: Field, label: Class, encoding: str) -> Table
 
 def read_tabbed(path: Path, fields: Sequence[Field], encoding: str) -> Table:
     """A column for each field: in their order, unless a header names them."""
-    rows = {number: line.split("\t") for number, line in _filled_lines(path, encoding).items()}
+    rows = {number: line.split("\t") for number, line in filled_lines(path, encoding).items()}
     places = list(range(len(fields)))
     for number, header in list(rows.items())[:1]:
         named = [[i for i, cell in enumerate(header) if _names(cell, field)] for field in fields]

@@ -12,6 +12,10 @@ _GROUPED = re.compile(
     rf"[-+]?[1-9]\d{{0,2}}(?P<group>[.,{_SPACES}])\d{{3}}(?:(?P=group)\d{{3}})*"
     r"(?:(?!(?P=group))(?P<mark>[.,])\d+)?"
 )
+# These search a whole column at once, in which each cell stands between two NULs.
+_SURE = rf"\0(?!{_AMBIGUOUS.pattern}\0)"
+_SURE_FRACTION = re.compile(rf"{_SURE}{_FRACTION.pattern}(?=\0)")
+_SURE_GROUPED = re.compile(rf"{_SURE}{_GROUPED.pattern}(?=\0)")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -35,6 +39,11 @@ class Notation:
             raise ValueError(text)
         return float(text.replace(self.mark or ".", "."))
 
+    def reads_as_python(self, cells: Iterable[Any]) -> bool:
+        """Whether `float` gives what `read` does, for those of the cells that it takes."""
+        text = "".join([cell for cell in cells if isinstance(cell, str)])
+        return "_" not in text and (self.mark == "." or "." not in text)
+
 
 def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell) is not None
@@ -42,15 +51,13 @@ def is_number(cell: str) -> bool:
 
 def proven_notation(cells: Iterable[Any]) -> Notation | None:
     """What the cells that can be read in only one way say of the rest."""
-    found = None
-    for cell in cells:
-        if not isinstance(cell, str) or _AMBIGUOUS.fullmatch(cell):
-            continue
-        if match := _FRACTION.fullmatch(cell):
-            found = found or Notation(match[1])
-        elif match := _GROUPED.fullmatch(cell):
-            if match["group"] in _OTHER_MARK:
-                return Notation(_OTHER_MARK[match["group"]], grouped=True)
-            if match["mark"]:
-                found = found or Notation(match["mark"])
-    return found
+    text = "\0".join(["", *(cell for cell in cells if isinstance(cell, str)), ""])
+    if "." not in text and "," not in text:
+        return None
+    mark = None
+    for match in _SURE_GROUPED.finditer(text):
+        if match["group"] in _OTHER_MARK:
+            return Notation(_OTHER_MARK[match["group"]], grouped=True)
+        mark = mark or match["mark"]
+    mark = fraction[1] if (fraction := _SURE_FRACTION.search(text)) else mark
+    return Notation(mark) if mark else None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import images
 from .errors import Error
 from .fields import Field
+from .files import file_of
 from .table import Cells, Table
 
 
@@ -45,7 +46,7 @@ class Picture(Field):
             return images.open_image(self._bytes(cell))
         if isinstance(cell, PIL.Image.Image):
             return images.open_image(cell)
-        return images.open_image(base / str(cell).replace("\\", "/"), least)
+        return images.open_image(Path(file_of(cell, base)), least, self.kind == "mask")
 
     def _bytes(self, cell: Any) -> NDArray[np.uint8]:
         try:

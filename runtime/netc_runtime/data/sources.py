@@ -12,6 +12,7 @@ from .errors import Error, listing
 from .fields import Field, without_noise
 from .files import entries
 from .folders import IMAGE_FOLDERS, MASK_FOLDERS, holds_images, read_class_folders, read_pairs
+from .limits import MOST_DEPTH
 from .records import from_records, read_json_lines
 from .table import Table
 from .text_files import files_at, read_texts, takes_lines
@@ -83,7 +84,7 @@ class Source:
         hint = f"give a folder, or a file that ends in {listing(TABLE_SUFFIXES)}"
         raise Error("bad-data", f"{path} is not a kind of file that netc reads", hint)
 
-    def _read_folder(self, folder: Path, nested: bool = False) -> dict[str, Table]:
+    def _read_folder(self, folder: Path, nested: bool = False, depth: int = 0) -> dict[str, Table]:
         found = entries(folder)
         folders = [Path(entry.path) for entry in found if entry.is_dir()]
         names = [entry.name for entry in found if not entry.is_dir()]
@@ -100,7 +101,7 @@ class Source:
                 split: read_pairs(path, masks / path.relative_to(images), folder)
                 for split, path in (parts or {"train": images}).items()
             }
-        if files and len(folders) < 2:  # beside class folders, a table is someone's notes
+        if files and (images or len(folders) < 2):  # beside classes, a table is someone's notes
             if len(files) > 1:
                 raise Error(
                     "bad-data",
@@ -109,7 +110,9 @@ class Source:
                 )
             return self._read_file(files[0])
         if len(folders) == 1 and not holds_images(folder) and _only_wraps(folders[0]):
-            return self._read_folder(folders[0], nested)
+            if depth == MOST_DEPTH:
+                raise Error("too-large", f"{folder} lies more than {MOST_DEPTH} folders deep")
+            return self._read_folder(folders[0], nested, depth + 1)
         return {"train": read_class_folders(folder)}
 
     def _read_part(self, path: Path) -> Table:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import Error, choices
+from .errors import Error, choices, quoted
 from .numerals import AmbiguousError, Notation, proven_notation
 
 Cells = Sequence[Any] | NDArray[Any]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_LARGEST = 3.4e38  # of float32
 
 
 def columns_in(binding: str) -> list[str]:
@@ -64,9 +66,11 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column called `name`, in any case."""
-        if name in self.columns:
-            return name
-        return next((c for c in self.columns if c.casefold() == name.casefold()), None)
+        return name if name in self.columns else self._folded.get(name.casefold())
+
+    @cached_property
+    def _folded(self) -> dict[str, str]:
+        return {column.casefold(): column for column in reversed(list(self.columns))}
 
     def cells(self, binding: str) -> Cells:
         if (column := self.find(binding)) is not None:
@@ -83,8 +87,11 @@ class Table:
         pieces = [self.cells(part) if i % 2 else [part] * len(self) for i, part in enumerate(parts)]
         return ["".join(map(str, row)) for row in zip(*pieces, strict=True)]
 
+    def line(self, row: int) -> Any:
+        return row + 1 if self.lines is None else self.lines[row]
+
     def fault(self, row: int, column: str, problem: str, hint: str | None = None) -> Error:
-        line = row + 1 if self.lines is None else self.lines[row]
+        line = self.line(row)
         if column in self.files:
             return Error("bad-data", f"{self.files[column]}, line {line}: {problem}", hint)
         place = f"row {line}, column `{column}`" if self.named else f"`{column}` of example {line}"
@@ -92,14 +99,26 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column of single numbers, which may be written with a decimal comma."""
-        notation = (self.whole or self)._notation(column)
-        cells = enumerate(self.cells(column))
-        return np.array([self._number(row, column, cell, notation) for row, cell in cells])
+        cells, notation = self.cells(column), self.notation(column)
+        with suppress(TypeError, ValueError, OverflowError):  # much faster than cell by cell
+            numbers = np.fromiter(map(float, cells), np.float64)
+            if notation.reads_as_python(cells) and (np.abs(numbers) < _LARGEST).all():
+                return numbers
+        return np.array([self._number(row, column, c, notation) for row, c in enumerate(cells)])
 
-    def _notation(self, column: str) -> Notation:
+    def notation(self, column: str) -> Notation:
+        """It follows from all the source's rows, so that every split reads a number alike."""
+        if self.whole:
+            return self.whole.notation(column)
         if self.decimal:
             return Notation(self.decimal, grouped=True)
-        return proven_notation(self.cells(column)) or self._common_notation
+        if column not in self._notations:
+            self._notations[column] = proven_notation(self.cells(column)) or self._common_notation
+        return self._notations[column]
+
+    @cached_property
+    def _notations(self) -> dict[str, Notation]:
+        return {}
 
     @cached_property
     def _common_notation(self) -> Notation:
@@ -126,14 +145,14 @@ class Table:
             raise self.fault(
                 row,
                 column,
-                f"`{cell}` has a mark that may be a decimal mark or may group thousands",
+                f"{quoted(cell)} has a mark that may be a decimal mark or may group thousands",
                 "write all numbers with one decimal mark; the `data.decimal` key or --decimal "
                 "names it",
             ) from None
         except (TypeError, ValueError, OverflowError):
             number = math.nan
-        if not abs(number) < 3.4e38:  # the largest float32
-            raise self.fault(row, column, f"`{cell}` is not a finite number")
+        if not abs(number) < _LARGEST:
+            raise self.fault(row, column, f"{quoted(cell)} is not a finite number")
         return number
 
     def digest(self, start: int, count: int) -> str:

@@ -12,7 +12,7 @@ from .arrays import SPLIT_NAMES
 from .corpus import as_corpus, windowed
 from .errors import Error, listing
 from .fields import Class, Field
-from .files import entries
+from .files import entries, read_lines
 from .sequences import Text
 from .table import Table
 
@@ -69,7 +69,7 @@ def _read_corpus(paths: Sequence[Path], text: Text, encoding: str) -> dict[str, 
         split: as_corpus(
             str(found[0].parent if found[1:] else found[0]),
             text,
-            (line for path in found for line in lines.read_lines(path, encoding)),
+            (line for path in found for line in read_lines(path, encoding)),
         )
         for split, found in _by_split(paths).items()
     }

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Error
+from .limits import MOST_CELL
 from .text import normalise
 
 _HINT = "each line is a word and its numbers, in UTF-8; word2vec's binary format is not read"
@@ -23,7 +24,9 @@ def _fault(path: Path, line: int, problem: str) -> Error:
 
 def _lines(path: Path) -> Iterator[Line]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(lambda: file.readline(MOST_CELL + 1), ""), 1):
+            if len(line) > MOST_CELL:
+                raise _fault(path, number, f"it has more than {MOST_CELL:,} characters")
             try:
                 line.encode()
             except UnicodeEncodeError:
@@ -37,7 +40,7 @@ def _vector_lines(path: Path, size: int) -> Iterator[Line]:
     """Without word2vec's first line, which counts the words and the numbers of each."""
     lines = _lines(path)
     for number, word, rest in itertools.islice(lines, 1):
-        is_header = word.isdecimal() and rest.isdecimal()
+        is_header = word.isdecimal() and rest.isdecimal() and len(rest) < 10
         if (found := int(rest) if is_header else len(rest.split())) != size:
             raise _fault(path, number, f"vectors of {found} numbers, and `size` is {size}")
         if not is_header:

@@ -1,17 +1,22 @@
 """From the files and texts that a user names to a model's examples."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .. import data
+from ..batching import window_of
 from ..contract import Contract
 from ..data import Error, Examples, Table, listing
 from ..data.arrays import read_array
+from ..data.examples import Rows
+from ..data.files import read_lines
 from ..data.images import find_images
-from ..data.lines import read_lines
 from ..data.sources import TABLE_SUFFIXES
 from ..data.splits import bind
+from ..model import Model
+from ..predictions import Predictions
 from ..prompts import examples_from_nothing, prompted_examples
 from ..sampling import Sampling
 from ..values import as_rows
@@ -24,6 +29,16 @@ class Part:
     examples: Examples
     fields: Sequence[data.Field]  # the inputs, bound to the table's columns
     first: int = 0  # the number of rows in the parts before it
+
+    def windows(
+        self, model: Model, sampling: Sampling
+    ) -> Iterator[Iterable[tuple[Rows, Predictions]]]:
+        """Its batches, in groups. All the rows of a group come before those of the next."""
+        stream = model.stream(self.examples, True, sampling, self.first)
+        batches = ((rows, predictions) for rows, _, predictions in stream)
+        if not self.examples.ragged:
+            return ([batch] for batch in batches)
+        return (group for _, group in itertools.groupby(batches, lambda b: window_of(b[0])))
 
     def names(self) -> list[str]:
         """For each row: its image's path, or else its text, its class or its number."""
@@ -51,6 +66,17 @@ def _refusal(fields: Sequence[data.Field], what: object) -> Error:
     takes = listing(f"{found.name} ({found.kind})" for found in fields)
     hint = "give a CSV or JSON Lines file, with a row for each example"
     return Error("bad-input", f"the model takes {takes}, which {what} cannot give", hint)
+
+
+def _texts(fields: Sequence[data.Field], texts: Sequence[str]) -> Table:
+    """They go to the inputs in turn."""
+    if not fields or not all(isinstance(found, data.Text | data.Class) for found in fields):
+        raise _refusal(fields, "--text")
+    if len(texts) % len(fields):
+        message = f"the model takes {listing(found.name for found in fields)}"
+        raise Error("bad-input", message, "give a --text for each, in that order")
+    columns = {found.name: texts[index :: len(fields)] for index, found in enumerate(fields)}
+    return Table("--text", columns, named=False)
 
 
 @dataclass(frozen=True)
@@ -87,9 +113,7 @@ class Request:
     def _tables(self, fields: Sequence[data.Field]) -> Iterator[Table]:
         only = fields[0] if len(fields) == 1 else None
         if self.texts:
-            if not isinstance(only, data.Text | data.Class):
-                raise _refusal(fields, "--text")
-            yield Table("--text", {only.name: self.texts}, named=False)
+            yield _texts(fields, self.texts)
         images: list[str] = []
         for path in self.paths:
             if not path.exists():
