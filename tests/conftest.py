@@ -13,6 +13,14 @@ def cache_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def unflushed():
+    """Waiting for the disk at each of thousands of checkpoints would only slow the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("os.fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes dedented text to a file under tmp_path, and returns its path."""

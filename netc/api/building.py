@@ -66,16 +66,18 @@ def build(
         from .onnx_files import write_entry  # importing onnx takes as long as drawing AlexNet
 
         start = drawing.result()
-    arrays, provenance, remarks = start.arrays, start.provenance, start.notes
-    if kept:
-        arrays, provenance = read_weights(path / WEIGHTS), kept
-        remarks = [note("weights", "kept the folder's trained weights")]
+    provenance = kept or start.provenance
+    remarks = [note("weights", "kept the folder's trained weights")] if kept else start.notes
     # Weights from an edited model.py are left to `export`, which verifies them first.
     models = {} if provenance.edited_model else file_names(network)
     removed = files.unused if kept else [*files.unused, INITIAL]
     with folder.updating(files.model_hash, removed) as staging, ThreadPoolExecutor() as pool:
-        target = staging / (INITIAL if kept else WEIGHTS)
-        jobs = [pool.submit(write_weights, target, start.arrays, start.provenance)]
+        target, arrays = staging / (INITIAL if kept else WEIGHTS), start.arrays
+        jobs = [pool.submit(write_weights, target, arrays, start.provenance)]
+        if kept:
+            jobs.pop().result()
+            arrays.clear()  # so that one set of weights is in memory at a time
+            arrays = read_weights(path / WEIGHTS)
         for name, entry in models.items():
             jobs.append(
                 pool.submit(write_entry, network, entry, arrays, provenance, staging / name)

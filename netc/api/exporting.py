@@ -16,7 +16,6 @@ from .compiled import CompiledFolder
 from .faults import Location, reporting
 from .folder import WEIGHTS, file_names
 from .onnx_files import Draft, find_entry, write_entry
-from .run_records import trained_on
 from .sources import source_of
 from .starting_weights import match
 from .targets import checked_form, file_name, write_form
@@ -65,6 +64,15 @@ def exportable_weights(compiled: CompiledFolder) -> data.Arrays:
     return arrays
 
 
+def _data_for(compiled: CompiledFolder, location: Location | None) -> data.Source | None:
+    """To calibrate on. By default it is what the weights' run was given, or else the spec's."""
+    run, declared = compiled.folder.path / f"runs/{compiled.provenance.run}", compiled.network.data
+    if not location and (run / data.LAST).exists():
+        location = data.read_run_state(run).get("data")
+    has_data = location or declared["location"] or declared["rows"]
+    return source_of(declared, location) if has_data else None
+
+
 def _destination(output: Path, name: str) -> Path:
     if output.is_dir():
         return output / name
@@ -109,34 +117,32 @@ def export_forms(
         hint = "add --precision int8 or fp16"
         raise error("bad-option", "an export in fp32 reads no data", hint=hint)
     compiled = CompiledFolder.read(folder)
-    found, network, provenance = compiled.folder, compiled.network, compiled.provenance
-    arrays = exportable_weights(compiled)
-    wanted, plain = file_names(network), form == Form() and packing == Packing()
+    home, network, arrays = compiled.folder.path, compiled.network, exportable_weights(compiled)
+    names, plain = file_names(network), form == Form() and packing == Packing()
+    if plain and not entry and not output:
+        export_entries(compiled, arrays, names)
+        return {home / name: form for name in names}
 
     def write(draft: Draft, path: Path) -> Form:
-        lowered = form.precision != "fp32"
-        given = location or (trained_on(found.path, provenance.run) if lowered else None)
-        has_data = given or network.data["location"] or network.data["rows"]
-        source = source_of(network.data, given) if has_data else None
+        source = None if form.precision == "fp32" else _data_for(compiled, location)
         return write_form(draft, source, max_loss, path)
 
-    if entry or output or not plain:
-        chosen = find_entry(network, entry)
-        name = next(name for name, candidate in wanted.items() if candidate is chosen)
-        wanted, draft = {name: chosen}, Draft.of(network, chosen, arrays, provenance, form)
-        draft = draft.for_any_size() if packing.any_size else draft
-        suffix = "" if chosen is network.entries[0] else f"_{chosen.name}"
-        if packing.format == "triton":
-            path = Path(output or found.path / "triton", network.name + suffix)
-            return {path: write_triton(draft, packing, write, path)}
-        if packing.format == "web":
-            path = Path(output or found.path / f"web{suffix}")
-            return {path: write_web(draft, packing, write, path)}
-        path = _destination(Path(output or found.path), file_name(name, form, packing.any_size))
-        if not plain or path.resolve() != (found.path / name).resolve():
-            return {path: write(draft, path)}
-    export_entries(compiled, arrays, wanted)
-    return {found.path / name: form for name in wanted}
+    chosen = find_entry(network, entry)
+    draft = Draft.of(network, chosen, arrays, compiled.provenance, form)
+    draft = draft.for_any_size() if packing.any_size else draft
+    suffix = "" if chosen is network.entries[0] else f"_{chosen.name}"
+    if packing.format == "triton":
+        path = Path(output or home / "triton", network.name + suffix)
+        return {path: write_triton(draft, packing, write, path)}
+    if packing.format == "web":
+        path = Path(output or home / f"web{suffix}")
+        return {path: write_web(draft, packing, write, path)}
+    name = next(name for name, candidate in names.items() if candidate is chosen)
+    path = _destination(Path(output or home), file_name(name, form, packing.any_size))
+    if plain and path.resolve() == (home / name).resolve():
+        export_entries(compiled, arrays, {name: chosen})
+        return {home / name: form}
+    return {path: write(draft, path)}
 
 
 def export(

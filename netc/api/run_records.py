@@ -71,12 +71,6 @@ def _read(folder: Path, path: Path) -> Run:
     )
 
 
-def trained_on(folder: Path, run: int | None) -> str | None:
-    """The --data of a run, if it had one and is still there."""
-    path = folder / "runs" / str(run)
-    return _state(path).get("data") if (path / data.LAST).exists() else None
-
-
 def _without_run(folder: Path) -> Run:
     network = compile_spec(Folder.existing(folder).path / SPEC)
     begun = [run for run in data.run_folders(folder)[-1:] if not _has_history(run)]

@@ -10,6 +10,7 @@ import netc
 import netc_runtime
 from netc.api import building, exporting
 from netc.backends.onnx import saving
+from netc.diagnostics import error
 from netc.kit.learner import Learner
 from tests.training.projects import (
     HIDDEN,
@@ -245,6 +246,26 @@ def test_external_data_is_the_same_twice_and_loads_after_a_move(project, monkeyp
     assert len(old) == len([*project.folder.glob("*.data")]) == 1 and not old[0].exists()
     np.testing.assert_array_equal(outputs(moved), expected)
     assert netc.verify(moved, device="cpu")[0].layers == 2
+
+
+def test_a_cpu_export_with_external_data_verifies_after_a_move(project, monkeypatch, tmp_path):
+    monkeypatch.setattr(saving, "MOST_INLINE_BYTES", 10)
+    (tmp_path / "out").mkdir()
+    for _ in range(2):
+        netc.export(project.folder, tmp_path / "out", target="cpu")
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert sorted(path.suffix for path in moved.iterdir()) == [".data", ".onnx"]
+    assert netc.verify(project.folder, moved / "model.cpu.onnx", device="cpu")[0].layers == 2
+
+
+def test_a_run_that_cannot_start_takes_no_number(project, monkeypatch):
+    def refuse(folder, arguments):
+        raise error("device", "there is no device `tpu`")
+
+    before = contents(project.folder)
+    monkeypatch.setattr("netc.api.training._run_script", refuse)
+    assert refusal(netc.train, project.spec, project.folder).code == "device"
+    assert contents(project.folder) == before
 
 
 def test_a_run_that_left_no_checkpoint_starts_again_on_its_data(tmp_path, in_process, monkeypatch):

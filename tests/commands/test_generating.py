@@ -114,8 +114,8 @@ def test_a_harmless_edit_exports(translator):
 @pytest.mark.parametrize("method", ["forward", "encode"])
 def test_export_checks_more_than_the_first_entry(tmp_path, method):
     folder = build(tmp_path, AUTOENCODER)
-    source = (folder / "model.py").read_text()
-    start = source[source.index(f"def {method}(") :].partition("self.file(")[0]
-    edit(folder, f"{start}self.file(", f"{start}self.file(2 * ")
+    source = (folder / "model.py").read_text().replace(f"self.{method}(", "self.inner(")
+    doubled = f"def {method}(self, x):\n        return 2 * self.inner(x)\n\n    def inner("
+    (folder / "model.py").write_text(source.replace(f"def {method}(", doubled))
     found = refusal(netc.export, folder)
     assert found.code == "edited-model" and f"`{method}`" in found.label

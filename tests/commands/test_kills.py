@@ -198,6 +198,26 @@ def test_an_export_is_the_earlier_one_or_the_new_one(project, monkeypatch, optio
         assert exported(folder) == after
 
 
+@pytest.mark.usefixtures("in_process")
+def test_checkpoints_and_whatever_replaces_a_file_reach_the_disk_before_their_rename(
+    project, monkeypatch
+):
+    flushed, checked, real = set(), set(), os.replace
+
+    def replace(source, target):
+        if os.path.isfile(target) or (target.parent.name == "1" and "safetensors" in target.name):
+            assert os.stat(source).st_ino in flushed, target
+            flushed.remove(os.stat(source).st_ino)
+            checked.add(target.name)
+        real(source, target)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "replace", replace)
+    netc.train(project.spec, project.folder, overrides=RELU)
+    weights = {f"{name}.safetensors" for name in ("last", "best", "weights")}
+    assert checked > {*weights, "model.onnx", "spec.yaml", "build.json"}
+
+
 @pytest.mark.parametrize("name", ["xor.yaml", "schema.json", "out.csv", "out.npz"])
 def test_a_single_file_is_never_seen_half_written(project, monkeypatch, name):
     home = project.spec.parent

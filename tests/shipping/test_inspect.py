@@ -68,7 +68,8 @@ def test_an_image(tmp_path, call, options):
     clear = Image.open(builds.photograph(tmp_path / "a.jpg"))
     clear.putalpha(Image.linear_gradient("L").resize(clear.size))
     clear.save(tmp_path / "b.png")
-    for name in ("a.jpg", "b.png"):
+    Image.fromarray(np.asarray(clear.convert("L"), np.uint16) * 257).save(tmp_path / "deep.png")
+    for name in ("a.jpg", "b.png", "deep.png"):
         assert call(folder / "model.onnx", name) == best(load(folder).predict(tmp_path / name))
 
 
@@ -144,7 +145,7 @@ def test_a_tagger(tmp_path, call):
 )
 def test_a_generator_of_texts(tmp_path, call, source, target, search):
     folder = builds.writer(tmp_path, source, target, **search)
-    for text in ("", "dog's bark, the"[: 15 if target == WORDS else 3]):
+    for text in ("a" if source else "", "dog's bark, the"[: 15 if target == WORDS else 3]):
         (expected,) = load(folder).generate(text, seed=0).texts()
         assert call(folder / "model.onnx", text) == expected + "\n"
 

@@ -34,11 +34,20 @@ def _framed(field: Picture, filter_name: str) -> list[str]:
         f"width = max({wide}, image.width * {high} // image.height)",
         f"height = max({high}, image.height * {wide} // image.width)",
     ]
+    method = f"Image.Resampling.{_FILTERS[filter_name]}"
+    cut = [
+        f"image = image.resize((width, height), {method})",
+        f"image = image.crop((left, top, left + {width}, top + {height}))",
+    ]
+    boxed = [  # it rounds as the runtime does
+        f"xs = [x * image.width / width for x in (left, left + {width})]",
+        f"ys = [y * image.height / height for y in (top, top + {height})]",
+        f"image = image.resize(({width}, {height}), {method}, (xs[0], ys[0], xs[1], ys[1]))",
+    ]
     return [
         *(covering if field.fit_by == "crop" else [f"width, height = {wide}, {high}"]),
-        f"image = image.resize((width, height), Image.Resampling.{_FILTERS[filter_name]})",
         f"left, top = round((width - {width}) / 2), round((height - {height}) / 2)",
-        f"image = image.crop((left, top, left + {width}, top + {height}))",
+        *(cut if filter_name == "nearest" else boxed),
     ]
 
 
@@ -62,11 +71,14 @@ def _mask(field: Mask, argument: str) -> tuple[list[str], str]:
     return steps + _framed(field, "nearest"), f"{ids}.clip(0, 1)" if field.count == 2 else ids
 
 
-def _class_id(field: Class, name: str) -> str:
-    if field.takes_any_name:  # 0 is <unk>
-        ids = f"{{label: n for n, label in enumerate({stored(field.name, 'labels')})}}"
-        return f'{ids}.get({name} or "<empty>", 0)'
-    return f"{stored(field.name, 'labels')}.index({name})" if field.labels else f"int({name})"
+def _class_id(field: Class, cell: str) -> tuple[list[str], str]:
+    if not field.labels:
+        return [], f"int({cell})"
+    steps = lines("labels = ", stored(field.name, "labels"))
+    if not field.takes_any_name:
+        return steps, f"labels.index({cell})"
+    steps.append("ids = {label: number for number, label in enumerate(labels)}  # 0 is <unk>")
+    return steps, f'ids.get({cell} or "<empty>", 0)'
 
 
 def _days(field: Date, cell: str) -> tuple[list[str], str]:
@@ -80,13 +92,20 @@ def _days(field: Date, cell: str) -> tuple[list[str], str]:
         *(f"    {line}" for line in lines("moment = ", f"datetime.datetime.{parse}")),
         "    return moment.replace(tzinfo=datetime.timezone.utc).timestamp() / 86400",
     ]
-    return [*[_MISSING] * field.missing, *steps], f"days({cell})"
+    return [*[_MISSING] * field.missing, *steps], f"[days({cell})]"
 
 
 def _flags(field: Labels, cell: str) -> tuple[list[str], str]:
     names = f"map(str.strip, {cell}.split({literal(field.separator)}))"
     labels = stored(field.name, "labels") if field.labels else f"map(str, range({field.count}))"
     return lines("labels = ", f"list({labels})"), f"np.isin(labels, [*{names}])"
+
+
+def _from_cell(field: Class | Date | Labels, cell: str) -> tuple[list[str], str, str]:
+    """The statements, one row's value, and its type."""
+    if isinstance(field, Class):
+        return *_class_id(field, cell), "np.int64"
+    return *(_days(field, cell) if isinstance(field, Date) else _flags(field, cell)), "np.float32"
 
 
 def _text(field: Text, owner: str, argument: str) -> tuple[list[str], str]:
@@ -128,14 +147,9 @@ def _prepared(contract: Contract, field: Field, argument: str) -> tuple[list[str
             return _image(field, argument, contract.any_size)
         case Mask():
             return _mask(field, argument)
-        case Class():
-            return [], f"np.array([{_class_id(field, argument)}], np.int64)"
-        case Date():
-            steps, days = _days(field, argument)
-            return steps, f"np.array([[{days}]], np.float32)"
-        case Labels():
-            steps, flags = _flags(field, argument)
-            return steps, f"np.array([{flags}], np.float32)"
+        case Class() | Date() | Labels():
+            steps, value, dtype = _from_cell(field, argument)
+            return steps, f"np.array([{value}], {dtype})"
         case Text():
             owner = contract.generated if field is contract.prompt else field
             return _text(field, (owner or field).name, argument)
@@ -161,14 +175,12 @@ def _table(fields: list[Field]) -> list[str]:
     ]
     for field in fields:
         columns, tensor = list(map(literal, _columns(field) or ())), f"feed[{literal(field.name)}]"
-        if isinstance(field, Date | Labels):
-            steps, value = (
-                _days(field, "cell") if isinstance(field, Date) else _flags(field, "cell")
-            )
-            body += [*steps, *lines("cells = ", f"[row[{columns[0]}].strip() for row in rows]")]
-            body += lines("values = ", f"[{value} for cell in cells]")
-            array = "np.array(values, np.float32).reshape(len(rows), -1)"
-        elif isinstance(field, Tensor):
+        if isinstance(field, Class | Date | Labels):
+            steps, value, dtype = _from_cell(field, "cell")
+            body += ["", *steps, *lines("cells = ", f"[row[{columns[0]}].strip() for row in rows]")]
+            array = f"np.array([{value} for cell in cells], {dtype})"
+        else:
+            assert isinstance(field, Tensor)
             number = (
                 "np.nan if c.strip().lower() in MISSING else float(c)"
                 if field.missing
@@ -178,11 +190,6 @@ def _table(fields: list[Field]) -> list[str]:
             body.append("cells = [row[column] for row in rows for column in columns]")
             body.append(f"values = [{number} for c in cells]")
             array = f"np.array(values, np.float32).reshape({[-1, *(field.shape or ())]})"
-        else:
-            assert isinstance(field, Class)
-            body += lines("cells = ", f"[row[{columns[0]}].strip() for row in rows]")
-            body += lines("values = ", f"[{_class_id(field, 'cell')} for cell in cells]")
-            array = "np.array(values, np.int64)"
         body += lines(f"{tensor} = ", array)
     return body
 
