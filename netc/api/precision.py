@@ -9,7 +9,7 @@ import numpy as np
 
 from netc.diagnostics import error
 from netc.ir import Node
-from netc.passes.speed import FOLDS, Program, apply, half, int8
+from netc.passes.speed import Program, apply, half, int8
 from netc_runtime import Model, data
 from netc_runtime.contract import Form
 
@@ -68,8 +68,8 @@ def write_lowered(
     draft: Draft, source: data.Source | None, max_loss: float, scratch: Path, path: Path
 ) -> Form:
     """Returns what the file says of itself, which includes how it measured."""
-    form, program = draft.form, apply(FOLDS, draft.simplified())
-    method = PRECISIONS[form.precision]
+    form, method = draft.form, PRECISIONS[draft.form.precision]
+    program = apply(method.BEFORE, draft.simplified())
     layers: list[Node] = method.candidates(program)
     if not layers:
         message = f"`{draft.entry.name}` has no layer that netc can run in {form.precision}"

@@ -10,7 +10,7 @@ from netc.api.calibrating import find_ranges
 from netc.api.onnx_files import Draft, find_entry
 from netc.api.sources import fields_of
 from netc.ir.network import Network
-from netc.passes.speed import FOLDS, apply
+from netc.passes.speed import apply
 from netc_runtime.contract import Form
 from netc_runtime.data import Provenance
 from tests.support import compile_document, random_weights
@@ -47,7 +47,7 @@ def kinds(program):
 
 def lowered(draft, method, **inputs):
     """With every layer that can be, calibrated on these inputs."""
-    program = apply(FOLDS, draft.simplified())
+    program = apply(method.BEFORE, draft.simplified())
     with tempfile.TemporaryDirectory() as folder:
         ranges = find_ranges(program, [inputs], Path(folder))
     return method.lower(program, ranges, set(method.candidates(program)))

@@ -44,6 +44,15 @@ def test_int8_is_close_and_a_row_does_not_depend_on_its_batch():
     np.testing.assert_array_equal(model.run({"x": PIXELS[3:4]})["dense2"], found[3:4])
 
 
+@pytest.mark.parametrize(("method", "bound"), [(int8, 0.03), (half, 1e-3)])
+def test_a_strided_first_layer_is_close_in_squares(method, bound):
+    conv = {"filters": 8, "kernel": 7, "stride": 2, "pad": 3}
+    draft = draft_of(network(IMAGE | {"mean": 110}, {"conv": conv}), "cuda")
+    program = lowered(draft, method, x=PIXELS)
+    assert program.graph.nodes[0].outputs[0].type.shape == (12, 11, 11)
+    assert 0 < rms_error(run(draft, program, x=PIXELS), run(draft, draft.plain, x=PIXELS)) < bound
+
+
 def test_onnx_runtime_computes_every_layer_in_integers(tmp_path):
     draft = draft_of(CLASSIFIER)
     draft.write(lowered(draft, int8, x=PIXELS), tmp_path / "int8.onnx")

@@ -6,6 +6,7 @@ import pytest
 from netc.api.comparing import random_inputs
 from netc.passes.speed import TARGETS, apply, folding
 from netc.passes.speed.sparse import skip_zeros
+from netc.passes.speed.squares import in_squares
 from netc.passes.speed.tables import tabulate_embeddings
 from netc.passes.speed.winograd import as_winograd, matrices, winograd
 from tests.ops import references
@@ -109,6 +110,28 @@ def test_folded_scaling_still_pads_with_the_mean(pad):
     weights = arrays["conv1.weight"], arrays["conv1.bias"]
     expected = references.conv(scaled, *weights, pads=[(pad, pad)] * 2)
     assert relative_error(run(draft, program, x=PIXELS), expected) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_convolution_in_squares_equals_one_in_loops(seed):
+    random = np.random.default_rng(seed)
+    kernel, stride = [(11, 4), (7, 2), (4, 2), (4, 4), ([6, 3], 3), (2, 2)][seed % 6]
+    size, pads = random.integers(11, 24, size=2).tolist(), random.integers(4, size=2).tolist()
+    options = {"filters": 4, "kernel": kernel, "stride": stride, "pad": pads, "bias": seed > 2}
+    draft = draft_of(network(IMAGE | {"shape": [3, *size]}, {"conv": options}))
+    program, arrays = in_squares(draft.simplified()), draft.plain.arrays
+    assert kinds(program) == ["Squares", "Conv"]
+    pixels = random.integers(256, size=(2, *size, 3), dtype=np.uint8)
+    scaled = ((pixels - IMAGE["mean"]) / IMAGE["std"]).transpose(0, 3, 1, 2)
+    weights = arrays["conv1.weight"], arrays.get("conv1.bias", np.zeros(4))
+    expected = references.conv(scaled, *weights, stride, pads=[(p, p) for p in pads])
+    assert relative_error(run(draft, program, x=pixels), expected) < 1e-5
+
+
+@pytest.mark.parametrize("options", [{"stride": 1}, {"kernel": 3}, {"dilation": 2}, {"groups": 3}])
+def test_squares_are_not_used_where_they_would_add_work(options):
+    conv = {"filters": 3, "kernel": 4, "stride": 2, **options}
+    assert "Squares" not in kinds(in_squares(draft_of(network(IMAGE, {"conv": conv})).simplified()))
 
 
 def test_a_shared_convolution_is_folded_with_each_of_its_norms():

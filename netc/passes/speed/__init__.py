@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .folding import drop_inert, fold_batchnorm, fold_scaling, relu_after_pool
+from .folding import FOLDS, fold_scaling, relu_after_pool
 from .program import Program
 from .sparse import skip_zeros
+from .squares import in_squares
 from .tables import tabulate_embeddings
 from .winograd import winograd
 
@@ -17,11 +18,10 @@ class Target(NamedTuple):
     specialise: Sequence[Pass] = ()  # after it, on the layers that are still in float32
 
 
-FOLDS = (drop_inert, fold_batchnorm, fold_scaling)
 TARGETS = {
     "portable": Target((fold_scaling,)),  # every engine folds batch norm as it loads a file
     "cpu": Target((*FOLDS, tabulate_embeddings), (winograd, skip_zeros)),
-    "cuda": Target((*FOLDS, relu_after_pool)),
+    "cuda": Target((*FOLDS, relu_after_pool, in_squares)),
 }
 
 

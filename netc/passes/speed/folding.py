@@ -61,7 +61,7 @@ def fold_scaling(program: Program) -> Program:
         if not isinstance(conv.op, Conv) or groups_of(conv) != 1:
             return None
         scaling = program.sole_source(conv)
-        if not scaling or not isinstance(scaling.op, ScalePixels):
+        if not scaling or type(scaling.op) is not ScalePixels:
             return None
         weight, bias = program.weight(conv, "weight"), program.bias(conv)
         mean, std = (np.reshape(n, (-1, 1, 1)) for n in (scaling.op.mean, scaling.op.std))
@@ -93,3 +93,6 @@ def relu_after_pool(program: Program) -> Program:
         ]
 
     return program.rewritten(rule)
+
+
+FOLDS = (drop_inert, fold_batchnorm, fold_scaling)

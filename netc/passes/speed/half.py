@@ -14,9 +14,12 @@ from netc.ops.lrn import Lrn
 from netc.ops.pooling import GlobalPool, NativePool
 from netc.ops.shaping import Flatten
 
+from .folding import FOLDS
 from .program import Program, recast
 from .ranges import Range
+from .squares import Squares, pixels_before
 
+BEFORE = FOLDS  # calibration
 _SAFE = 65504 / 4  # leaves room for inputs that are larger than any in calibration
 _ACTIVATIONS = (act.Relu, act.Relu6, act.LeakyRelu, act.HardSwish, act.Silu, act.Gelu, act.Tanh)
 _FOLLOWERS = (*_ACTIVATIONS, Add, Concat, Flatten, NativePool, GlobalPool, Lrn)
@@ -81,6 +84,9 @@ def lower(program: Program, ranges: Mapping[Value, Range], chosen: Collection[No
         if not wanted or not _fits(program, node, ranges):
             nodes.append(node)
             continue
+        if pixels := pixels_before(program, node):  # every byte is exact in float16
+            op = recast(pixels.op, Squares, half=True)
+            nodes.append(replace(pixels, op=op, outputs=(twin(node.inputs[0]),)))
         for value in node.inputs:
             if value.type.dtype == "float32" and value not in halves:
                 nodes.append(Node(Cast(half=True), (value,), (twin(value),), node.layer))

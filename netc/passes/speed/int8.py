@@ -15,9 +15,13 @@ from netc.ops.lrn import Lrn
 from netc.ops.pooling import MaxPool
 from netc.ops.shaping import Flatten
 
+from .folding import FOLDS
 from .int8_ops import Int8Conv, Int8Dense, Int8Lrn, IntegerDense, Pixels, Round
 from .program import Array, Program, groups_of, recast
 from .ranges import Grid, Range
+from .squares import Squares, in_squares
+
+BEFORE = (*FOLDS, in_squares)  # calibration
 
 # An x86 processor without VNNI adds two products of a byte and a weight in 16 bits, and saturates.
 # 2 * 255 * 63 fits. Depthwise kernels widen their numbers first, and can have all 8 bits.
@@ -111,8 +115,9 @@ class _Quantiser:
         if source and isinstance(op := source.op, ScalePixels) and op.only_shifts:
             # One grey stands for the mean colour, which only the padding can tell.
             grid = Grid(1.0, int(np.clip(round(np.mean(op.mean)), 0, 255)))
-            self.nodes.append(Node(Pixels(grid=grid), source.inputs, (rounded,), source.layer))
-            return rounded, grid, offsets + grid.zero - op.mean
+            pixels = Pixels(grid=grid, squares=recast(op, Squares))
+            self.nodes.append(Node(pixels, source.inputs, (rounded,), source.layer))
+            return rounded, grid, grid.zero - np.resize(op.mean, offsets.shape)
         grid = self.ranges[x].grid
         self.nodes.append(Node(Round(grid=grid), (x,), (rounded,), node.layer))
         return rounded, grid, offsets

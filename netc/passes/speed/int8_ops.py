@@ -3,14 +3,14 @@
 import numpy as np
 
 from netc.ir import OnnxWriter, Op, Operand
-from netc.ops._ragged import TO_FLOAT, reshaped
-from netc.ops._windows import onnx_move
+from netc.ops._onnx import TO_FLOAT, reshaped
 from netc.ops.convolution import Conv
 from netc.ops.dense import Dense
 from netc.ops.lrn import Lrn
 
 from .program import Array
 from .ranges import Grid
+from .squares import Squares
 
 
 def _parameters(graph: OnnxWriter, grid: Grid) -> tuple[str, str]:
@@ -45,9 +45,11 @@ class Pixels(Op, op="pixels", hidden=True):
     """An image's bytes are levels already."""
 
     grid: Grid
+    squares: Squares
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return dequantised(graph, onnx_move(graph, x.text, 4, 3, 1), self.grid)
+        levels = self.squares.arranged(graph, x, _parameters(graph, self.grid)[1])
+        return dequantised(graph, levels, self.grid)
 
 
 class Int8Conv(Conv):

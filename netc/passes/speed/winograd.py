@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from netc.ir import Node, OnnxWriter, Operand, TensorType
-from netc.ops._ragged import reshaped
+from netc.ops._onnx import reshaped
 from netc.ops.convolution import Conv
 
 from .program import Array, Program, groups_of, recast
