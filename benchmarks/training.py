@@ -3,8 +3,8 @@
 python benchmarks/training.py [SPEC_NAME ...] --imagenette DIR --mnist DIR --multi30k DIR \\
     [--device cuda] [-- ARGUMENTS FOR train.py]
 
-All sides read the same files, validate on the same rows and save a checkpoint after each epoch. An
-epoch's time has its data loading and its validation. "The rest" is what else the process took:
+All sides read the same files and validate on the same rows. An epoch's time has its data loading
+and its validation, and not its checkpoint. "The rest" is what else the process took:
 imports, reading or caching the data, and checkpoints. Every side starts with empty caches, so the
 first epoch shows what compiling costs. "Over netc" is a side's later epoch divided by netc's.
 
@@ -56,8 +56,8 @@ class Job:
 
 
 JOBS = {
-    "alexnet": Job("imagenette", data_sets.take_images, 64, (6, 800), 2 / 7),
-    "resnet18": Job("imagenette", data_sets.take_images, 64, (3, 200), 2 / 7),
+    "alexnet": Job("imagenette", data_sets.take_images, 64, (6, 148), 2 / 7),
+    "resnet18": Job("imagenette", data_sets.take_images, 64, (3, 148), 2 / 7),
     "mnist_cnn": Job("mnist", data_sets.take_digits, 128, (50, 460), 0.02),
     "attention": Job("multi30k", data_sets.take_pairs, 64, (30, 450), 0.035),
     "gan": Job("mnist", data_sets.take_digits, 64, (100, 920), 0.02),
@@ -168,9 +168,9 @@ def _peers(name: str, precisions: Sequence[str], device: str) -> Iterator[tuple[
 
 def _compare_speed(name: str, options: argparse.Namespace, scratch: Path) -> None:
     data, size = _part_of_data(name, options, scratch)
-    precisions = ["fp32"]
-    if has_fast_bf16(torch.device(options.device)):
-        precisions.insert(0, "bf16")
+    precisions = (
+        options.precision or ["bf16", "fp32"][not has_fast_bf16(torch.device(options.device)) :]
+    )
     ours = {p: _train_with_netc(name, data, options, f"train.precision={p}") for p in precisions}
     print(f"\n### `{name}`: {size}, {options.epochs} epochs, on {options.device}\n")
     print_columns(
@@ -224,6 +224,12 @@ def _options() -> argparse.Namespace:
     add("names", nargs="*", help=f"some of {', '.join(JOBS)}; by default the first five")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--accuracy", action="store_true", help="compare bf16 with fp32")
+    add(
+        "--precision",
+        action="append",
+        choices=["bf16", "fp32"],
+        help="by default, all that are fast",
+    )
     add("--epochs", type=int, help="3 by default, or with --accuracy the spec's")
     add("--images", type=int, help="training images; they repeat if the folder has fewer")
     add("--rows", type=int, help="training rows of the other data")

@@ -23,6 +23,8 @@ from .start import Start, find_start
 
 # In a stage of many epochs, those within a second of each other share a checkpoint and a line.
 _FEW_EPOCHS, _SAVE_SECONDS = 50, 1.0
+# A GPU can train an epoch faster than a disk takes its checkpoint, so those are spaced by size.
+_BYTES_A_SECOND = 100_000_000
 
 
 def _describe(figures: dict[str, float]) -> str:
@@ -80,6 +82,7 @@ class Trainer:
             raise
         self._signals: set[int] = set()
         self._saved_at = self._reported_at = time.monotonic()
+        self._spacing = 0
 
     def _prepare(self, start: Start) -> None:
         project, layout, cache = self.project, self.layout, self.options.cache
@@ -142,6 +145,7 @@ class Trainer:
         if self._is_best():
             self._save_best(weights)
         self._saved_at = time.monotonic()
+        self._spacing = sum(tensor.nbytes for tensor in tensors.values()) // _BYTES_A_SECOND
 
     def _complete_checkpoint(self) -> None:
         """A kill may have come just after `last` was written."""
@@ -183,11 +187,15 @@ class Trainer:
             state.history.append(row)
             self._choose_best(stage)
             stop, late = self._wishes(self._reported_at, _SAVE_SECONDS)
-            reported = late or stage.epochs <= _FEW_EPOCHS or self._finished(stage, rows)
+            _, spaced = self._wishes(self._saved_at, self._spacing)
+            finished = self._finished(stage, rows)
+            reported = late or stage.epochs <= _FEW_EPOCHS or finished
             if reported:
                 self._save_samples(feed, row)
-            if reported or stop or self._is_best():
+            if (reported and spaced) or finished or stop or self._is_best():
                 self._save(learner)
+            elif reported:
+                self.layout.lead(lambda: self.run.save_metrics(state))
             if reported:
                 self._reported_at = time.monotonic()
                 val = f"  |  val {_describe(row['val'])}" if row["val"] else ""

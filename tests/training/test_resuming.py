@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import netc
 from netc.kit.learner import Learner
+from netc.kit.runs import Run
 from netc.kit.updater import Updater
 from netc_runtime.data import Error
 
@@ -78,6 +79,25 @@ def test_twenty_kills_at_random_moments_change_no_bit(tmp_path):
         worker = start(broken.folder, "--resume", "--save-every=0", prepare=dying)
         assert worker.wait() == -signal.SIGKILL, worker.output
     assert 2 < len(history_of(broken)) < len(whole.history)
+    assert_same_run(broken.train(resume=True), whole)
+
+
+def test_large_checkpoints_are_spaced_and_the_figures_are_not(tmp_path, monkeypatch):
+    document, saved, real = scattered(NOISY, 10, batch=4, epochs=5), [], Run.save_last
+    whole, broken = Project(tmp_path / "a", document).train(), Project(tmp_path / "b", document)
+
+    def save_last(run, tensors, provenance, state):
+        saved.append(len(state.history))
+        if len(state.history) == 5:
+            raise Killed
+        real(run, tensors, provenance, state)
+
+    with monkeypatch.context() as patched, pytest.raises(Killed):
+        patched.setattr("netc.kit.training._BYTES_A_SECOND", 1)
+        patched.setattr(Run, "save_last", save_last)
+        broken.train()
+    assert saved == [1, 5]
+    assert len((broken.folder / "runs/1/metrics.jsonl").read_text().splitlines()) == 4
     assert_same_run(broken.train(resume=True), whole)
 
 
