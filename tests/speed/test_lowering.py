@@ -114,7 +114,7 @@ def test_a_grid_gives_up_an_outlier_and_holds_zero():
 def test_fp16_is_close_and_half_the_size():
     draft = draft_of(CLASSIFIER)
     program = lowered(draft, half, x=PIXELS)
-    assert kinds(program).count("Cast") == 2
+    assert kinds(program).count("Cast") == 1
     assert {program.arrays[name].dtype.name for name in draft.model(program.graph).weights} == {
         "float16"
     }
