@@ -56,9 +56,10 @@ def _rows(graph: Graph) -> list[LayerRow]:
         for v in graph.inputs
         if not v.type.lengths_of
     }
+    inputs = set(graph.inputs)
     counted: set[str] = set()  # a module's weights count at its first call
     for node in graph.nodes:
-        scales = isinstance(node.op, ScalePixels | Standardise) and node.inputs[0] in graph.inputs
+        scales = isinstance(node.op, ScalePixels | Standardise) and node.inputs[0] in inputs
         if node.skipped or scales or isinstance(node.op, FillPadding | Lengths):
             continue
         alone = Graph("", tuple(dict.fromkeys(node.inputs)), (node,), node.outputs)

@@ -17,11 +17,12 @@ from . import interface
 from .bindings import Bindings
 from .callees import Block, WholeNetwork, read_outputs
 from .counting import check_size
+from .data_section import read_data
 from .document import Item
 from .elaboration import FAILED, Body
 from .entries import Draft, EntryReader, predictions
 from .fitting import Fit, with_data_sizes
-from .inputs import Declared, read_data
+from .inputs import Declared
 from .layer_syntax import check_class_name, check_name
 from .leaks import check_losses
 from .loading import load
@@ -255,7 +256,8 @@ class Compiler:
         drafts = []
         with self.report.collecting():
             named = self.document.section("entries") or {"model": Item({}, self.document.at)}
-            for index, (name, item) in enumerate(named.items()):
+            ordered = sorted(named.items(), key=lambda entry: entry[0].lower() != "model")
+            for index, (name, item) in enumerate(ordered):
                 with self.report.collecting():
                     drafts.append(reader.read(name, item, is_first=index == 0))
         return drafts

@@ -95,7 +95,7 @@ class Item:
     def path(self, what: str) -> Path:
         """Relative to the file that it is written in."""
         text = self.text(what)
-        if not text.strip() or not text.isprintable():
+        if not text.strip() or "\n" in text or _UNPRINTABLE.search(text):
             raise self.wrong(f"{what} must be the path of a file or a folder")
         return self.at.source.folder / os.path.expanduser(text)
 
@@ -158,6 +158,15 @@ class _Reader:
         self.values = self.aliased = 0
         self.problems: list[Diagnostic] = []
 
+    def note(self, problem: Diagnostic) -> None:
+        self.problems.append(problem)
+        if len(self.problems) == _MOST_PROBLEMS:
+            self.finish()
+
+    def finish(self) -> None:
+        if self.problems:
+            raise Error(*sorted(self.problems, key=Diagnostic.place))
+
     def position(self, start: Any, end: Any = None) -> Position:
         width = end.column - start.column if end and end.line == start.line else 1
         return Position(self.source, start.line + 1, start.column + 1 + self.shift, width)
@@ -172,6 +181,7 @@ class _Reader:
                         "yaml", "a spec is one YAML document, and this is a second", item.at
                     )
                 found = found or item
+        self.finish()
         return found or Item(None, Position(self.source, 1, 1))
 
     def item(self, event: Any, depth: int) -> Item:
@@ -222,7 +232,7 @@ class _Reader:
             elif name in own and (first := own[name].key_at):
                 label = f"first given at line {first.line}, column {first.column}"
                 message = f"the key `{name}` is given twice"
-                self.problems.append(Diagnostic("duplicate-key", message, key.at, label))
+                self.note(Diagnostic("duplicate-key", message, key.at, label))
             else:
                 at = key.at if item.written == "" and item.value is None else item.at
                 own[name] = Item(item.value, at, key.at, item.written)
@@ -241,7 +251,7 @@ class _Reader:
             elif is_mapping and index % 2 == 0 and children[index + 1].written == "":
                 message, hint = f"`{text}` is a key with no value", spelling_hint(text)
             if hint:
-                self.problems.append(Diagnostic("yaml", message, item.at, hint=hint))
+                self.note(Diagnostic("yaml", message, item.at, hint=hint))
 
 
 def _check_depth(depth: int, at: Position) -> None:
@@ -281,16 +291,13 @@ def parse(text: str, source: SourceText, shift: int = 0) -> Item:
             raise error("yaml", f"{message} the character U+{ord(found[0][-1]):04X}", at, hint=hint)
     reader = _Reader(text, source, shift)
     try:
-        item = reader.document()
+        return reader.document()
     except yaml.MarkedYAMLError as failure:
         at = reader.position(failure.problem_mark)
         message = f"this is not valid YAML: {failure.problem}"
         raise error("yaml", message, at, hint=_syntax_hint(failure, at)) from None
     except UnicodeDecodeError:  # libyaml passes on the bytes that a tag's %-escapes give
         raise error("yaml", "a tag (`!...`) is not allowed", Position(source, 1, 1)) from None
-    if reader.problems:
-        raise Error(*sorted(reader.problems[:_MOST_PROBLEMS], key=Diagnostic.place))
-    return item
 
 
 def read_text(path: Path, asked_at: Position | None) -> str:

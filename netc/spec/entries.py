@@ -86,7 +86,7 @@ class EntryReader:
         if keyword.iskeyword(name):
             raise error("bad-name", f"`{name}` cannot name an entry, which is a Python method", at)
         if name.lower() == "model" and not is_first:
-            message = "only the first entry can be named `model`, since its file is model.onnx"
+            message = "only one entry can be named `model`, since its file is model.onnx"
             raise error("bad-name", message, at)
         if item.key_at and (self.main.scope.is_taken(name) or name in self.main.context.callees):
             raise error("duplicate-name", f"an entry and a layer are both named `{name}`", at)

@@ -1,24 +1,23 @@
-"""The `inputs` and `data` sections."""
+"""The kinds of input, and the keys of each."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from netc.diagnostics import error, nearest
-from netc.ir import CHANNELS, Amount, Count, Free, Invalid, Options, TensorType
+from netc.ir import CHANNELS, Count, Free, Invalid, Options, TensorType
 from netc.ops.encoding import Features, OneHot, ScalePixels, Standardise
 from netc.ops.shaping import named_axes
 
-from .bindings import Bindings, bare_param
+from .bindings import Bindings
 from .document import Item
-from .report import choose, validate
-from .train_schema import Positive, Share
+from .report import choose
+from .train_schema import Positive
 
 ASSUMED_SIZE = 2  # stands in for what `auto` would find, when there is no data
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<sos>", "<eos>")  # as in netc_runtime, which imports NumPy
@@ -323,7 +322,7 @@ def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declar
             hint = nearest(wanted, others) if others else "it names a module's input: MODULE.INPUT"
             raise like.wrong(f"`like` finds no input `{wanted}`", hint, "unknown-name")
         model = others[wanted].item.updated({"scale": None})  # the module scales for itself
-        item = replace(item, value=model.updated({**item.value, "like": None}).value)
+        item = item.holding(model.updated({**item.value, "like": None}).value)
     kind, options = choose(item, what, KINDS)
     try:
         found = options.tensor_type()
@@ -336,68 +335,3 @@ def declare(name: str, item: Item, params: Bindings, others: Mapping[str, Declar
 
 def _is_list(item: Item | None) -> bool:
     return item is not None and isinstance(item.value, list)
-
-
-class Split(Options):
-    val: Share | None = None
-    test: Share = 0.0
-    seed: Amount = 0
-    by: str | None = None  # rows with one value in this column stay together
-
-    @model_validator(mode="after")
-    def _leaves_training_rows(self) -> Self:
-        if (0.1 if self.val is None else self.val) + self.test >= 1:
-            raise ValueError("`val` and `test` together must be less than 1")
-        return self
-
-
-class Data(Options):
-    source: str | None = None
-    rows: Annotated[tuple[dict[str, Any], ...], Field(min_length=1)] | None = None
-    bind: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
-        default_factory=dict
-    )
-    folder: str | None = None  # where the paths in `rows` start
-    encoding: str = "utf-8"
-    decimal: Literal[".", ","] | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.source and self.rows:
-            raise ValueError("give `source` or `rows`, not both")
-        if self.folder and not self.rows:
-            raise ValueError("`folder` goes with `rows`; the paths in a file start beside it")
-        return self
-
-
-def _columns(item: Item, params: Bindings) -> Item:
-    """A column's name may hold a $ or be a number, so only a bare `$param` is worked out."""
-    if bare_param(item, params.params):
-        item = params.bind(item)
-    if isinstance(item.value, list):
-        return replace(item, value=[_columns(inner, params) for inner in item.value])
-    return replace(item, value=item.text("a column"))
-
-
-def read_data(item: Item, params: Bindings) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments of a `netc_runtime.data.Source`, and what each input is bound to."""
-    item.mapping("`data`")
-    bound = {key: params.bind(found) for key in ("encoding", "decimal") if (found := item.get(key))}
-    if bind := item.get("bind"):
-        columns = {name: _columns(inner, params) for name, inner in bind.mapping("`bind`").items()}
-        bound["bind"] = bind.updated(columns)
-    data = validate(Data, item.updated({**bound, "split": None}), "`data`", ["split"])
-    split = validate(Split, params.bind(item.get("split") or Item({}, item.at)), "`split`")
-    source: dict[str, Any] = {
-        "location": data.source,
-        "rows": data.rows,
-        "val": (0.0 if data.rows else 0.1) if split.val is None else split.val,
-        "test": split.test,
-        "seed": split.seed,
-        "by": split.by,
-        "encoding": data.encoding,
-        "decimal": data.decimal,
-    }
-    if rows := item.get("rows"):
-        source["base"] = Path(data.folder or rows.at.source.folder).absolute()
-    return source, data.bind

@@ -12,9 +12,10 @@ from netc.ir.weights import Scheme
 from netc.ops import every_op
 
 from . import train_schema
+from .data_section import Data, Split
 from .document import VERSION
 from .generation import Search
-from .inputs import KINDS, Data, Split
+from .inputs import KINDS
 from .layer_syntax import LAYER_KEYS
 from .op_layers import is_activation
 from .overrides import SECTIONS

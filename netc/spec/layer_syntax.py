@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from netc.diagnostics import Position, error
 from netc.ir import REGISTRY
-from netc.ir.python_names import MODULE_ATTRIBUTES
+from netc.ir.python_names import EMITTED_NAMES, MODULE_ATTRIBUTES
 
 from .document import Item, spelling_hint
 
@@ -20,13 +20,6 @@ LAYER_KEYS = (
 )
 _WORD = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_]{0,99}")  # __ marks the steps inside a layer
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
-_EMITTED_NAMES = frozenset(  # what model.py and train.py need for themselves
-    """
-    F I O Path Tensor DATA HERE INPUTS SEED STAGES abs augment batch bool data dict enumerate float
-    int kit l len list main math max measure min model nn partial range round schedules
-    self str super torch tuple zip
-    """.split()  # noqa: SIM905
-)
 
 
 def check_name(
@@ -44,9 +37,7 @@ def check_name(
 
 
 def _names_a_class(name: str) -> bool:
-    reserved = (
-        name in _EMITTED_NAMES or keyword.iskeyword(name) or re.fullmatch(r"measure\d+", name)
-    )
+    reserved = name in EMITTED_NAMES or keyword.iskeyword(name)
     return bool(_WORD.fullmatch(name)) and not reserved
 
 

@@ -7,7 +7,7 @@ from netc.ir import Graph, Op, Value
 from netc.ir.network import Objective
 from netc.ops.encoding import OneHot, ScalePixels
 from netc.ops.losses import Measure
-from netc.passes import Leak, dependents, find_leak, inline
+from netc.passes import Leak, compared_in_arithmetic, dependents, find_leak, inline
 
 from .scope import Scope
 
@@ -50,23 +50,26 @@ def sees_earlier_places(
     return _check(scope.graph("", ()), scores, target, at, always)
 
 
-def _source(graph: Graph, value: Value) -> Value:
-    """The value before the steps that only encode it or pass it on."""
-    for node in reversed(graph.nodes):
-        passes = isinstance(node.op, OneHot | ScalePixels) or getattr(node.op, "inert", False)
-        if value in node.outputs and passes:
-            value = node.inputs[0]
-    return value
+def _sources(graph: Graph) -> dict[Value, Value]:
+    """For each result of steps that only encode a value or pass it on, that value."""
+    sources: dict[Value, Value] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, OneHot | ScalePixels) or getattr(node.op, "inert", False):
+            sources[node.outputs[0]] = sources.get(node.inputs[0], node.inputs[0])
+    return sources
 
 
 def check_losses(scope: Scope, objective: Objective, at: Position) -> None:
     """Either side of a loss may be the answer, and either may be an expression."""
     losses = objective.graph.slice(objective.losses.values()).nodes
     graph = replace(scope.graph("", ()), nodes=(*scope.nodes, *losses))
+    sources = _sources(graph)
     for node in losses:
         if isinstance(node.op, Measure):
             first, second = node.inputs[:2]
             for scores, answer in ((first, second), (second, first)):
-                target = _source(graph, answer)
+                target = sources.get(answer, answer)
                 if target.type.is_text or target.type.dtype == "uint8":
                     _check(graph, scores, target, at)
+    for scores, target in compared_in_arithmetic(graph, objective.losses.values()):
+        _check(graph, scores, target, at)

@@ -36,9 +36,9 @@ def as_mapping(item: Item, keys: Keys) -> Item:
     """The long form of a short one, so that one of its keys can change."""
     match keys, item.value:
         case ("train", *_, "optimizer" | "schedule"), str():
-            return replace(item, value={"type": item}, written=None)
+            return item.holding({"type": item})
         case ("blocks" | "modules", _), list():
-            return replace(item, value={"layers": item})
+            return item.holding({"layers": item})
     return item
 
 
@@ -137,4 +137,4 @@ def _merge_layers(base: Item, change: Item, keys: Keys) -> Item:
         layers[name] = replace(layer, options=options)
         order.insert(name, cursor)
         cursor = name
-    return replace(base, value=[layers[name].to_item() for name in order])
+    return base.holding([layers[name].to_item() for name in order])

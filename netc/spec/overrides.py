@@ -52,7 +52,7 @@ def assign(item: Item | None, keys: Sequence[str], value: Item, above: Keys = ()
     else:
         message = f"`{above[-1]}` is a list of {len(items)}: name an item by its number, from 0"
         raise error("unknown-name", message, at)
-    return replace(item, value=items)
+    return item.holding(items)
 
 
 def override(document: Item, key: str, value: Item, at: Position) -> Item:

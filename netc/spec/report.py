@@ -1,8 +1,7 @@
 """Collecting all independent errors in one pass, and turning pydantic's into ours."""
 
-import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -85,19 +84,21 @@ class Report:
         return tuple(errors[:_MOST_ERRORS] or ordered)
 
 
-def unknown_key(key: str, item: Item, what: str, known: Iterable[str]) -> Diagnostic:
-    hint = spelling_hint(key) or nearest(key, known, SYNONYMS)
-    return Diagnostic(
-        "unknown-key", f"{what} has no key `{key}`", item.key_at or item.at, hint=hint
-    )
+def _unknown_keys(items: dict[str, Item], what: str, known: Collection[str]) -> list[Diagnostic]:
+    return [
+        Diagnostic(
+            "unknown-key",
+            f"{what} has no key `{key}`",
+            items[key].key_at or items[key].at,
+            hint=spelling_hint(key) or nearest(key, known, SYNONYMS),
+        )
+        for key in [key for key in items if key not in known][:_MOST_ERRORS]
+    ]
 
 
-def check_keys(item: Item, what: str, known: Iterable[str]) -> None:
-    known = dict.fromkeys(known)
-    strays = {key: inner for key, inner in item.mapping(what).items() if key not in known}
-    if strays:
-        first = itertools.islice(strays.items(), _MOST_ERRORS)
-        raise Error(*(unknown_key(key, inner, what, known) for key, inner in first))
+def check_keys(item: Item, what: str, known: Collection[str]) -> None:
+    if strays := _unknown_keys(item.mapping(what), what, known):
+        raise Error(*strays)
 
 
 def _is_traced(value: Any) -> bool:
@@ -125,7 +126,7 @@ def _explain(
     by_key: dict[str, list[Any]] = {}
     for problem in failure.errors():
         by_key.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(problem)
-    strays = [unknown_key(key, items[key], what, known) for key in items if key not in known]
+    strays = _unknown_keys(items, what, known)
     yield from strays
     for key, problems in by_key.items():
         if not key:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netc.diagnostics import Position, error, nearest
-from netc.ir import Call, Free, Graph, Invalid, Node, Op, TensorType, Value
+from netc.ir import Call, Free, Graph, Invalid, Node, Op, TensorType, Value, Weight
 from netc.ir.graph import join
 from netc.ir.types import lengths_type
 from netc.ops._ragged import FillPadding, Lengths
@@ -205,9 +205,7 @@ class Scope:
             found = op.infer(*types)
             results = found if isinstance(found, tuple) else (found,)
             weights = op.weights(*types)
-            if max(part.size for part in [*results, *weights.values()]) > limits.TENSOR_VALUES:
-                message = "this needs a tensor of more than a million million values"
-                raise Invalid("too-wide", message)
+            _check_sizes(results, weights.values())
             _check_axis_names(results)
             inputs = self._without_padding(op, inputs, place)
         except Invalid as failure:
@@ -251,6 +249,15 @@ def _check_arity(op: Op, count: int, at: Position) -> None:
     wanted = f"{fewest} input{'s' * (fewest > 1)}" if most else f"{fewest} or more inputs"
     hint = "name them, as in `from: [a, b]`" if fewest > 1 else "`concat` or `add` joins several"
     raise error("bad-inputs", f"`{op.op}` takes {wanted}, not {count}", at, hint=hint)
+
+
+def _check_sizes(results: Sequence[TensorType], weights: Iterable[Weight]) -> None:
+    """A free axis that is scaled by a large factor, up or down, is that long at one end."""
+    free = [size for found in results for size in found.shape if isinstance(size, Free)]
+    factors = [abs(number) for size in free for step in size.steps[-1:] for number in step]
+    sizes = [found.size for found in results] + [weight.size for weight in weights]
+    if max(sizes + factors) > limits.TENSOR_VALUES:
+        raise Invalid("too-wide", "this needs a tensor of more than a million million values")
 
 
 def _check_axis_names(types: Iterable[TensorType]) -> None:

@@ -64,5 +64,7 @@ def test_an_error_as_json_has_its_place_and_its_block(write):
     assert found["context"] == f"in block `wide` used at {path}:4:5"
 
 
-def test_a_flood_of_errors_is_cut_short(write):
-    assert len(failures(write(VECTOR + "layers:\n" + "- dense: 0\n" * 2000))) == 50
+@pytest.mark.parametrize("form", ["dense: 0", "f(a, b)", "dense: {{units: 1, a{}: 1}}"])
+def test_a_flood_of_errors_is_cut_short(write, form):
+    layers = ", ".join(map(form.format, range(1000)))
+    assert len(failures(write(f"{VECTOR}layers: [{layers}]"))) == 50

@@ -113,6 +113,11 @@ def test_the_way_that_a_file_is_saved_changes_nothing(tmp_path, name):
         assert hash_of(tmp_path / path.name) == expected
 
 
+def test_an_entry_named_model_is_first_wherever_it_stands(write):
+    path = write(VECTOR + "layers: [relu]\nentries: {a: {}, model: {}, z: {}}")
+    assert [entry.name for entry in compile_spec(path).entries] == ["model", "a", "z"]
+
+
 NEWER = [
     "netc: 2",
     "{future: 1, netc: 2}",
@@ -168,8 +173,9 @@ def test_any_text_comes_back_from_a_resolved_spec(write):
     assert read(write(dump(values))).plain() == values
 
 
-def test_a_folder_can_have_a_dollar_in_its_name(write):
-    path = write(VECTOR + "layers: [relu]\ndata: {source: rows.csv}", "US$fund/net.yaml")
+@pytest.mark.parametrize("folder", ["US$fund", "写真\u30002024", "a\xa0b"])
+def test_a_resolved_spec_keeps_the_path_of_any_folder(write, folder):
+    path = write(VECTOR + "layers: [relu]\ndata: {source: rows.csv}", f"{folder}/net.yaml")
     resolved = compile_spec(write(dump(compile_spec(path).resolved)))
     assert resolved.data["location"] == str(path.with_name("rows.csv"))
 
@@ -193,7 +199,7 @@ def test_text_that_is_not_utf_8_is_named(tmp_path, encoding):
     [
         ("my-net_2", "MyNet2"),
         ("3d", "Network3d"),
-        ("path", "NetworkPath"),
+        ("tensor", "NetworkTensor"),
         ("网", "Network"),
         ("été", "Ete"),
     ],

@@ -283,7 +283,7 @@ def test_an_entry_starts_from_the_inputs_that_the_network_reads(write):
     ("entries", "code"),
     [
         ("{class: {}}", "bad-name"),
-        ("{first: {}, model: {}}", "bad-name"),
+        ("{Model: {}, model: {}}", "bad-name"),
         ("{a_b: {}}", "duplicate-name"),
         ("{a: {layers: [dropout: {name: b, rate: 0.1}, self]}}", "duplicate-name"),
         ("{a: {layers: [self, dense: 2]}}", "bad-layer"),
@@ -397,6 +397,15 @@ def test_a_block_that_is_never_used_gets_warnings_for_its_ops_and_keys(write):
     ]
 
 
+@pytest.mark.parametrize(
+    "layer", ["conv: {filters: 1, kernel: 5}", "maxpool: 5", "avgpool: {kernel: 5}"]
+)
+def test_an_input_smaller_than_the_window_is_refused(write, layer):
+    path = write(f"inputs: {{v: {{type: tensor, shape: [1, 5, 5]}}}}\nlayers: [{layer}]")
+    assert compile_spec(path).graph.outputs[0].type.shape == (1, 1, 1)
+    assert failure(path, ["inputs.v.shape=[1, 5, 4]"]).code == "too-small"
+
+
 def test_a_crop_needs_room_to_move_in(write):
     path = write("""
         inputs: {image: {type: image, shape: [1, 4, 6]}, y: {type: class, classes: 2}}
@@ -407,3 +416,5 @@ def test_a_crop_needs_room_to_move_in(write):
         assert "no room" in failure(path, setting).message
     for setting in ("inputs.image.resize=5", "train.augment=[crop: {pad: 1}]"):
         assert compile_spec(path, [setting]).stages[0].settings["augment"][0][0] == "Crop"
+    outer = "inputs: {i: {like: m.image}}\nmodules: {m: {spec: net.yaml}}\nlayers: [m]"
+    assert compile_spec(write(outer, "outer.yaml")).stages == ()

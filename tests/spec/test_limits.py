@@ -97,6 +97,10 @@ PAST_A_LIMIT = {  # the words of the refusal, and a function that gives the spec
     "powers": ("work this out", lambda: BASE + "params: {a: 2, b: $a ** 9 ** 9 ** 9}"),
     "a size": ("2147483647", lambda: VECTOR + "layers: [dense: 2147483648]"),
     "a tensor": ("million", lambda: VECTOR + "layers: [dense: 2000000, dense: 2000000]"),
+    "a free axis": (
+        "million",
+        lambda: VECTOR.replace("[4]", "[T, 4]") + "layers: [maxpool: {kernel: 999, repeat: 2000}]",
+    ),
     "towers": ("1024", lambda: BASE + "towers: 1000000"),
     "a layer's towers": ("1024", lambda: VECTOR + "layers: [dense: {units: 9999, towers: 9999}]"),
     "entries": ("entries", lambda: BASE + chain("entries", "e: {}", "e{n}: {{}}", 1001)),

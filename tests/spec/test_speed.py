@@ -39,7 +39,16 @@ def extended(count):
     return "\n".join(["extends: base.yaml", "layers:", *changes, *additions])
 
 
-SHAPES = [plain, repeated, varied, blocks, tied, extended]
+def heads(count):
+    inputs = "".join(f"  y{n}: {{type: class, classes: 2}}\n" for n in range(count))
+    layers = "".join(f"- dense: {{from: v, units: 2, predicts: y{n}}}\n" for n in range(count))
+    outputs = ", ".join(f"dense{n + 1}" for n in range(count))
+    return (
+        f"inputs:\n  v: {{type: tensor, shape: [4]}}\n{inputs}layers:\n{layers}outputs: [{outputs}]"
+    )
+
+
+SHAPES = [plain, repeated, varied, blocks, tied, extended, heads]
 
 
 @pytest.mark.parametrize("spec", SHAPES)
