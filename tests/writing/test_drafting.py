@@ -119,6 +119,21 @@ def test_ids_are_left_out_with_a_reason_and_dates_and_gaps_are_read():
     assert "cycles: [day, week, year]" in Path("table.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["very good", "good", "neutral", "bad", "very bad"], "class"),
+        ([f"{colour} {thing}" for colour in "abcde" for thing in "vwxyz"], "class"),
+        (["a", "b", "c", "a b", "a c", "b c", "a b c"], "labels"),
+        (["1", "2", "1;2", "2", "1", "1", "2"], "labels"),
+        (["cat", "dog", "cat, dog"], "labels"),
+    ],
+)
+def test_an_answer_is_labels_only_if_its_cells_combine_a_few_names(cells, kind):
+    columns = {"x": np.linspace(0, 1, ROWS), "y": (cells * ROWS)[:ROWS]}
+    assert drafted(write_table(columns))[0]["y"] == kind
+
+
 def test_columns_of_flags_become_one_set_of_labels():
     columns = {"text": [f"some words of row {row}" for row in range(ROWS)]}
     columns |= {name: [row >> bit & 1 for row in range(ROWS)] for bit, name in enumerate("abc")}

@@ -171,7 +171,8 @@ def _separator(texts: Sequence[str], candidates: str) -> str | None:
     cells = set(texts)
     for mark in candidates:
         names = {name.strip() for cell in cells for name in cell.split(mark)}
-        if len(names) < min(len(cells), _MOST_CLASSES) and any(mark in cell for cell in cells):
+        most = len(cells) / 2 if mark == " " else len(cells)  # `very good` is one class
+        if len(names) < min(most, _MOST_CLASSES) and len({c.count(mark) for c in cells}) > 1:
             return mark
     return None
 
