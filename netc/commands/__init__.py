@@ -3,12 +3,15 @@
 import gc
 import importlib
 import io
+import os
 import signal
 import sys
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
+
+from netc.diagnostics import error
 
 from .terminal import guarded
 
@@ -70,6 +73,14 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.stdout, sys.stderr = guarded(sys.stdout), guarded(sys.stderr)
     try:
-        app(prog_name="netc")
+        try:
+            app(prog_name="netc")
+        finally:
+            print(end="", flush=True)
+    except OSError as failure:  # the commands report their own files, which leaves a full stdout
+        if not isinstance(failure, BrokenPipeError):
+            print(error("io", f"{failure.filename or 'stdout'}: {failure}"), file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at the end
+        sys.exit(1)
     finally:
         gc.freeze()  # or the interpreter would scan every object again as it ends

@@ -34,9 +34,9 @@ def command(
         return
     print(f"{result.split}: {result.examples:,} example{'s' * (result.examples != 1)}")
     for name, scores in result.outputs.items():
-        print(
-            f"{name}:", *(f"{key} {value:.4g}" for key, value in scores.metrics.items()), sep="  "
-        )
+        about = name if scores.predicts in (None, name) else f"{scores.predicts} (from {name})"
+        figures = (f"{key} {value:.4g}" for key, value in scores.metrics.items())
+        print(f"{about}:", *figures, sep="  ")
         if scores.classes:
             keys = list(scores.classes[0])
             rows = [

@@ -1,7 +1,6 @@
 """The metadata in an ONNX file that tells a caller how to feed it and how to read it."""
 
 import json
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .consistency import check_contract, check_types
 from .data import Arrays, Error, Field, Holdout, Image, Noise, Text
 from .data.fields import without_noise
 from .data.provenance import KEY, dump_record, load_record, parse_versioned
@@ -136,10 +136,7 @@ def _contract(inputs: list[str], outputs: list[dict[str, Any]], **rest: Any) -> 
     if rest.get("generation"):
         rest["generation"] = Generation(**rest["generation"])
     contract = Contract(inputs=tuple(inputs), outputs=tuple(Output(**o) for o in outputs), **rest)
-    used = {*inputs, *(output.predicts for output in contract.outputs if output.predicts)}
-    used |= {contract.generation.target} if contract.generation else set()
-    if missing := used - {field.name for field in contract.fields}:
-        raise KeyError(*missing)
+    check_contract(contract)
     return contract
 
 
@@ -169,7 +166,8 @@ def read_form(metadata: Mapping[str, str]) -> Form:
             metadata.get(FORM_KEY, "{}"), _FORM_FORMAT, f"the model's {FORM_KEY}"
         )
         form = Form(**{key: record[key] for key in Form.__dataclass_fields__ if key in record})
-        if form.rows is not None and operator.index(form.rows) < 1:
+        check_types(form)
+        if form.rows is not None and form.rows < 1:
             raise ValueError(f"{form.rows} rows")
         return form
     except (ValueError, TypeError) as error:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .batching import batch_rows
 from .checking import Signature
+from .consistency import check_graph
 from .contract import Contract, read_contract, read_form
 from .data import Arrays, Error, Examples, Field, Mask, Text
 from .data.examples import Rows
@@ -71,11 +72,20 @@ class Model:
         except UnicodeDecodeError:
             raise Error("bad-model", f"cannot load {self.path}: its text is damaged") from None
         self._require_unchanged(loading=True)
+        self._check_metadata()
         self.device = self.session.device
         self.device_reason = self.session.reason
         self.form = read_form(metadata)
         if self.device == "cpu":
             self.session.most_rows = self.form.rows
+
+    def _check_metadata(self) -> None:
+        ends = self.session.native.get_inputs(), self.session.native.get_outputs()
+        try:
+            if self._contract:
+                check_graph(self._contract, *({t.name: t.shape for t in end} for end in ends))
+        except ValueError as fault:
+            raise Error("bad-model", f"{self.path} has damaged netc metadata: {fault}") from None
 
     def _require_unchanged(self, loading: bool = False) -> None:
         """Once it is loaded, a mapped file may be replaced, as netc does, but not written to."""
@@ -168,9 +178,10 @@ class Model:
 
         def feeds() -> Iterator[Tensors]:
             for rows, arrays in examples.batches(batch_rows(contract, examples), skip):
-                waiting.append((rows, arrays))
                 prompted = contract.prompt is not None and contract.prompt.name in arrays
-                yield self._feed(arrays | sampling.feed(contract, rows + first, prompted))
+                drawn = arrays | sampling.feed(contract, rows + first, prompted)
+                waiting.append((rows, drawn))
+                yield self._feed(drawn)
 
         for outputs in self.session.stream(feeds()):
             self._require_unchanged()

@@ -135,7 +135,8 @@ class Predictions(dict[str, NDArray[Any]]):
             first = 1 - scores if found.form == "probabilities" else np.zeros_like(scores)
             scores = np.concatenate([first, scores], -1)
         if found.form != "probabilities":
-            scores = np.exp(scores - scores.max(-1, keepdims=True))
+            with np.errstate(invalid="ignore"):  # an infinite logit gives NaN, which callers see
+                scores = np.exp(scores - scores.max(-1, keepdims=True))
             scores /= scores.sum(-1, keepdims=True)
         return scores
 

@@ -11,6 +11,8 @@ from .data import Error, Examples, Field, Table, Text
 from .sampling import Sampling
 from .values import as_rows
 
+_MOST_SAMPLES = 10_000_000
+
 
 def prompted_examples(
     contract: Contract, fields: Sequence[Field], table: Table, sampling: Sampling, prompt: Any
@@ -25,6 +27,9 @@ def prompted_examples(
     prompted = bool(contract.prompt and fields and fields[-1].name == contract.prompt.name)
     sampling.check(contract, prompted)
     if sampling.n > 1:
+        if (count := len(table) * sampling.n) > _MOST_SAMPLES:
+            message = f"`n` asks for {count:,} results, and the limit is {_MOST_SAMPLES:,}"
+            raise Error("too-large", message, "run it several times, each with another seed")
         table = table.select(np.arange(len(table)).repeat(sampling.n))
     examples = Examples(fields, table)
     if contract.generation and prompted and isinstance(fields[-1], Text):

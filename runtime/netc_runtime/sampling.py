@@ -1,6 +1,6 @@
 """What a caller chooses when a model generates, and the noise that a seed stands for."""
 
-import secrets
+import os
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -24,7 +24,7 @@ def _check_number(key: str, value: Any) -> None:
         most = 1 if key == "keep" else 1_000_000
         fits = isinstance(value, Real) and 0 <= float(value) <= most
         wanted = f"a number from 0 to {most:,}"
-    if not fits:
+    if not fits or isinstance(value, bool):
         raise Error("bad-option", f"`{key}` must be {wanted}, not {value!r}")
 
 
@@ -33,7 +33,7 @@ class Sampling:
     """None leaves a setting as the spec has it."""
 
     n: int = 1  # results for each example
-    seed: int = field(default_factory=lambda: secrets.randbits(32))
+    seed: int = field(default_factory=lambda: int.from_bytes(os.urandom(4)))
     temperature: float | None = None
     top_k: int | None = None
     max_length: int | None = None

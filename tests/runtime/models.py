@@ -33,6 +33,12 @@ def echo(folder, target=KIND, form="logits", width=3, **options):
     return load(folder, graph, fields, [Output("out", target.name, form)], **options)
 
 
+def overflowing(folder):
+    """Its logits are the squares of its input."""
+    graph = "(float[N,3] x) => (float[N,3] out) { out = Mul(x, x) }"
+    return load(folder, graph, [data.Tensor("x", (3,)), KIND], [Output("out", "kind", "logits")])
+
+
 def colours(folder):
     """An image's logits are its mean red, green and blue."""
     graph = """(uint8[N,2,2,3] photo) => (float[N,3] out) <int64[2] axes = {1, 2}> {

@@ -31,7 +31,8 @@ def test_figures_for_each_class(tmp_path, write):
     """
     result = evaluate(models.echo(tmp_path), write(table, "a.csv"))
     scores = result.outputs["out"]
-    assert (result.split, result.examples, scores.metrics) == ("all", 6, {"top1": 3 / 6})
+    assert (result.split, result.examples) == ("all", 6)
+    assert scores.metrics == {"top1": 3 / 6, "baseline": 3 / 6}
     assert columns(scores, "label", "count", "precision", "recall", "f1") == [
         ["red", "green", "blue"],
         [3, 1, 2],
@@ -47,7 +48,29 @@ def test_top_five_over_several_batches(tmp_path):
     assert evaluate(model, tmp_path / "a.npz").outputs["out"].metrics == {
         "top1": 1 / 6,
         "top5": 5 / 6,
+        "baseline": 1 / 6,
     }
+
+
+def test_top_five_and_the_area_under_the_curve_against_loops(tmp_path):
+    random = np.random.default_rng(0)
+    for count in (2, 9):
+        x, y = random.integers(4, size=(300, count)) / 4, random.integers(count, size=300)
+        np.savez(tmp_path / "a.npz", x=x, y=y)
+        model = models.echo(tmp_path, data.Class("kind", count), "probabilities", count)
+        metrics = evaluate(model, tmp_path / "a.npz").outputs["out"].metrics
+        if count == 2:
+            pairs = [(a > b) + (a == b) / 2 for a in x[y == 1, 1] for b in x[y == 0, 1]]
+            assert metrics["auc"] == pytest.approx(np.mean(pairs))
+        else:
+            best = np.argsort(-x, 1, kind="stable")[:, :5]
+            assert metrics["top5"] == (best == y[:, None]).sum() / 300
+
+
+def test_a_row_that_overflows_is_never_right(tmp_path, write):
+    model = models.overflowing(tmp_path)
+    scores = evaluate(model, write("a,b,c,kind\n1e30,0,0,red\n1,0,0,red", "a.csv")).outputs["out"]
+    assert (scores.metrics["top1"], scores.classes[0]["precision"]) == (0.5, 1)
 
 
 def test_figures_for_numbers(tmp_path, write):
@@ -63,7 +86,7 @@ def test_figures_for_masks(tmp_path):
         PIL.Image.fromarray(array).save(tmp_path / name / "a.png")
     scores = evaluate(models.segmenter(tmp_path), tmp_path).outputs["out"]
     assert columns(scores, "iou") == [[1 / 2, 2 / 3]]
-    assert scores.metrics == pytest.approx({"top1": 3 / 4, "mean_iou": 7 / 12})
+    assert scores.metrics == pytest.approx({"top1": 3 / 4, "mean_iou": 7 / 12, "baseline": 3 / 4})
 
 
 def test_a_source_with_its_own_splits(tmp_path, write):
@@ -73,8 +96,8 @@ def test_a_source_with_its_own_splits(tmp_path, write):
     model = models.colours(tmp_path)
     result = evaluate(model, tmp_path / "set")
     assert (result.split, result.examples, len(result.unreadable)) == ("val", 2, 1)
-    assert result.outputs["out"].metrics == {"top1": 0.5}
-    assert evaluate(model, tmp_path / "set", "train").outputs["out"].metrics == {"top1": 0}
+    assert result.outputs["out"].metrics["top1"] == 0.5
+    assert evaluate(model, tmp_path / "set", "train").outputs["out"].metrics["top1"] == 0
     with refused("bad-data", "no `test` split"):
         evaluate(model, tmp_path / "set", "test")
 

@@ -179,6 +179,14 @@ def test_an_entry_without_the_classes_finds_the_held_out_images(tmp_path):
     assert (result.split, result.examples) == ("val", 3)
 
 
+def test_a_model_may_predict_its_noise(tmp_path, write):
+    inputs = {"x": {"type": "tensor", "shape": [1]}, "z": {"type": "noise", "shape": [1]}}
+    layers = [{"add": {"name": "noisy", "from": ["x", "z"], "predicts": "z"}}]
+    model = Exported(tmp_path, spec(inputs, layers)).model
+    metrics = netc.evaluate(model, write("x\n1\n-3", "a.csv")).outputs["noisy"].metrics
+    assert metrics["mae"] == pytest.approx(2)
+
+
 def test_noise_has_no_answers(tmp_path):
     model = Exported(tmp_path, GENERATOR).model
     assert "draws from noise" in refusal(netc.evaluate, model, tmp_path).message

@@ -68,7 +68,7 @@ def test_one_unit_scores_the_second_class(tmp_path, form, value):
         ("three", "bad-data", "`three` is not a finite number"),
         ([], "bad-input", "`x` has 0"),
         (None, "bad-input", "NoneType"),
-        ({"x": [1, 2, 3]}, "bad-input", "dict"),
+        ({1, 2, 3}, "bad-input", "set"),
     ],
 )
 def test_predict_refuses_wrong_numbers(tmp_path, value, code, words):
@@ -168,12 +168,20 @@ def test_a_build_folder_is_not_a_model(tmp_path):
         netc_runtime.load(tmp_path)
 
 
+def test_a_missing_file(tmp_path):
+    with refused("bad-model", "a.onnx does not exist"):
+        netc_runtime.load(tmp_path / "a.onnx")
+
+
 @pytest.mark.parametrize(
     ("change", "code"),
     [
         ({"format": 99, "fields": "in another form"}, "newer-format"),
         ({"outputs": None}, "bad-model"),
         ({"fields": []}, "bad-model"),
+        ({"trained": "no"}, "bad-model"),
+        ({"outputs": [{"name": "other"}]}, "bad-model"),
+        ({"outputs": [{"name": "out", "predicts": "kind", "class_axis": 1}]}, "bad-model"),
     ],
 )
 def test_metadata_that_cannot_be_read(tmp_path, change, code):

@@ -86,6 +86,20 @@ def test_a_failed_run_leaves_earlier_results(tmp_path, write):
     assert earlier.read_text() == "earlier"
 
 
+def test_a_label_is_never_read_from_an_overflow(tmp_path, write):
+    with refused("run-failed", "in.csv, example 2: `out` overflows"):
+        run(models.overflowing(tmp_path), write("a,b,c\n1,2,3\n1,1e30,3", "in.csv"))
+
+
+def test_outputs_of_unequal_sizes_never_shift_the_columns(tmp_path):
+    graph = "(float[N,T,2] x) => (float[N,T,2] out) { out = Neg(x) }"
+    model = models.load(tmp_path, graph, [data.Tensor("x", ("T", 2))], [Output("out")])
+    for length in (1, 2):
+        np.save(tmp_path / f"{length}.npy", np.ones((1, length, 2)))
+    with refused("bad-input", "unequal sizes"):
+        run(model, tmp_path / "1.npy", tmp_path / "2.npy", output=tmp_path / "out.csv")
+
+
 def test_masks_are_written_as_class_numbers(tmp_path):
     wanted = {"a_predicted.png": [[0, 1], [2, 2]], "a_predicted2.png": [[1, 1], [0, 2]]}
     paths = [tmp_path / "a.png", tmp_path / "a.bmp"]

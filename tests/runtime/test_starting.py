@@ -43,6 +43,14 @@ def test_a_command_imports_only_what_it_needs(tmp_path, line, unwanted):
     assert ("netc.commands.train" in loaded) != runs
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_results_that_cannot_be_printed():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, ROOT / "cli.py", "--help"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("error[io]: stdout")
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a POSIX terminal")
 def test_a_terminal_is_sent_no_codes(tmp_path):
     labels = ("\x1b]0;title\x07", "[bold]b[/bold]", "\x9b2J\r")

@@ -62,6 +62,14 @@ def test_a_stream_that_stops_or_fails_leaves_the_earlier_file(tmp_path, failing,
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["earlier"]
 
 
+@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+def test_arrays_and_their_names_outlast_a_failed_run(tmp_path, failing, write, name):
+    earlier = [write("earlier", f"out/{name}{ending}") for ending in ("", ".csv")]
+    with pytest.raises(netc.Error, match="run-failed"):
+        netc.run(failing, tmp_path / "in", output=earlier[0])
+    assert [path.read_text() for path in earlier[0].parent.iterdir()] == ["earlier"] * 2
+
+
 def test_json_is_whole_when_a_run_fails_midway(tmp_path, failing):
     result = call("run", failing.path, tmp_path / "in", "--json", status=1)
     found = json.loads(result.stdout)

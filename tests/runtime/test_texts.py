@@ -4,9 +4,11 @@ import csv
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import netc
+from netc_runtime.outline import with_bodies
 from tests.data.samples import refused
 from tests.training.projects import refusal
 
@@ -50,6 +52,8 @@ def test_results_line_up_with_a_file_that_has_blank_lines(translator, write):
     results = netc.run(translator.model, write("a b c\n\n  \nd\n", "in.txt"))
     first, last = translator.model.predict(["a b c", "d"]).texts()
     assert outputs(results) == [first, "", "", last]
+    assert translator.model.predict(["a b c", "", "d"]).texts() == [first, "", last]
+    assert translator.model.generate("", prompt="b").texts()[0].startswith("b")
     assert "has no text" in refusal(netc.run, translator.model, write(" \n", "in.txt")).message
 
 
@@ -84,6 +88,25 @@ def test_ragged_outputs_are_trimmed(tmp_path, write):
     with np.load(tmp_path / "out.npz") as arrays:
         assert arrays["context.weights_lengths"].tolist() == [[2, 3], [5, 1]]
         np.testing.assert_allclose(arrays["context.weights"].sum((1, 2)), [2, 5], atol=1e-5)
+
+
+def test_each_text_input_takes_a_text_in_turn(tmp_path):
+    model = Exported(tmp_path, TRANSLATOR, "forced").model
+    names = [field.name for field in model.inputs]
+    rows = netc.run(model, text=["a", "b c", "d", "e"]).rows
+    assert [[row.source[name] for name in names] for row in rows] == [["a", "b c"], ["d", "e"]]
+    assert "a --text for each" in refusal(netc.run, model, text="a").hint
+
+
+def test_saved_arrays_are_those_of_one_batch(tmp_path, monkeypatch):
+    model, texts = Exported(tmp_path, CLASSIFIER, "features").model, sentences(40, longest=9)
+    expected = model.predict(texts)
+    monkeypatch.setattr("netc_runtime.batching._ROWS", 3)
+    monkeypatch.setattr("netc_runtime.batching._WINDOW", 7)
+    netc.run(model, text=texts, output=tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as arrays:
+        np.testing.assert_allclose(arrays["windows"], expected["windows"], atol=1e-5)
+        assert (arrays["windows_lengths"] == expected.lengths("windows")).all()
 
 
 def test_lengths_follow_a_window(tmp_path):
@@ -132,6 +155,7 @@ def test_a_text_that_is_too_long_is_named_by_file_and_line(writer, write, count,
     ("options", "words"),
     [
         ({"n": 0}, "1 or more"),
+        ({"max_length": True}, "whole number"),
         ({"seed": -1}, "0 or more"),
         ({"top_k": 1.5}, "whole number"),
         ({"temperature": float("nan")}, "a number from 0"),
@@ -144,6 +168,19 @@ def test_a_text_that_is_too_long_is_named_by_file_and_line(writer, write, count,
 def test_bad_settings(writer, options, words):
     with refused("bad-option", words):
         writer.generate("a", **options)
+
+
+def test_too_many_samples(writer):
+    with refused("too-large", "the limit is 10,000,000"):
+        writer.generate(["a", "b"], n=5_000_001)
+
+
+def test_calls_without_a_seed_differ_and_no_graph_draws_its_own_noise(writer):
+    """ONNX's seeded operators would repeat in every session."""
+    assert writer.generate(n=8).texts() != writer.generate(n=8).texts()
+    graphs = with_bodies(onnx.load(writer.path).graph)
+    used = {node.op_type for graph in graphs for node in graph.node}
+    assert not [name for name in used if name.startswith(("Random", "Multinomial", "Bernoulli"))]
 
 
 def test_a_search_takes_no_sampling_settings_and_a_prompt_for_each_row(translator):

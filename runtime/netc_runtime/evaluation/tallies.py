@@ -1,6 +1,7 @@
 """Metrics that are gathered a batch at a time."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from ..data.text import UNKNOWN
 from ..predictions import Predictions, label_names
 
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+
+_MOST_TAGS = 200  # an aligned text with more tokens holds words, which are not listed
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,11 @@ def _class_row(name: str, right: int, actual: int, guessed: int) -> dict[str, An
         "recall": _ratio(right, actual),
         "f1": _ratio(2 * right, actual + guessed),
     }
+
+
+def _class_rows(names: Iterable[str], counts: NDArray[np.int64]) -> list[dict[str, Any]]:
+    found = zip(names, *counts, strict=True)
+    return [_class_row(name, *own) for name, *own in found if any(own)]
 
 
 def _area_under_curve(negatives: NDArray[Any], positives: NDArray[Any]) -> float:
@@ -131,8 +139,7 @@ class _LabelTally:
         self.f1 += float(np.where(both, 2 * right / both.clip(min=1), 1).sum())
 
     def scores(self) -> Scores:
-        found = zip(label_names(self.field), *self.counts, strict=True)
-        classes = [_class_row(name, *counts) for name, *counts in found if any(counts)]
+        classes = _class_rows(label_names(self.field), self.counts)
         right, actual, guessed = self.counts.sum(1)
         metrics = {
             "f1": self.f1 / self.rows,
@@ -179,6 +186,9 @@ class _TokenTally:
     def __init__(self, output: Output, field: Text) -> None:
         self.output, self.field = output, field
         self.nats, self.right, self.tokens, self.unknown = 0.0, 0, 0, 0
+        tags = (field.vocabulary or ()) if field.aligned else ()
+        self.tags = tags if len(tags) <= _MOST_TAGS else ()
+        self.counts = np.zeros((3, len(self.tags)), np.int64)  # right, actual and guessed
 
     def add(self, predictions: Predictions, batch: Arrays) -> None:
         rows, answers = predictions.rows(self.output.name), _own_places(batch, self.field)
@@ -189,13 +199,18 @@ class _TokenTally:
         scores -= scores.max(1, keepdims=True)
         chosen = scores[np.arange(len(answers)), answers]
         self.nats += float((np.log(np.exp(scores).sum(1)) - chosen).sum(dtype=np.float64))
-        self.right += int(((scores.argmax(1) == answers) & (answers != UNKNOWN)).sum())
+        guesses = scores.argmax(1)
+        right = answers[(guesses == answers) & (answers != UNKNOWN)]
+        self.right += len(right)
+        if count := len(self.tags):
+            self.counts += [np.bincount(ids, minlength=count) for ids in (right, answers, guesses)]
         self.unknown += int((answers == UNKNOWN).sum())
         self.tokens += len(answers)
 
     def scores(self) -> Scores:
         metrics = likelihood_metrics(self.nats, self.tokens, self.unknown, self.field)
-        return Scores(self.field.name, {"top1": self.right / self.tokens, **metrics}, [])
+        classes = _class_rows(self.tags, self.counts)
+        return Scores(self.field.name, {"top1": self.right / self.tokens, **metrics}, classes)
 
 
 def image_metrics(nats: float, images: int, field: Image) -> dict[str, float]:

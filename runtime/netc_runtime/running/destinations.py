@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def _named_files(parts: Sequence[Part]) -> Iterator[Path]:
             if isinstance(field, data.Picture | data.Tensor):
                 for cell in field.cells(table):
                     if isinstance(cell, str) and (field.kind != "tensor" or cell.endswith(".npy")):
-                        yield table.base / cell
+                        yield Path(data.file_of(cell, table.base))
 
 
 def refuse_replacing(output: Path, inputs: Iterable[Path]) -> None:
@@ -63,16 +64,17 @@ def folder_and_sheet(contract: Contract, output: Path | None) -> tuple[Path | No
 def picture_stems(parts: Sequence[Part], seed: int | None) -> list[str]:
     """For every row: after its image or class, and after the seed if the model draws at random."""
     taken = {path.name.lower().rsplit(".", n)[0] for path in _named_files(parts) for n in (1, 2)}
-    stems = []
+    stems, counts = [], Counter[str]()
     for part in parts:
         for row, label in enumerate(_labels(part)):
             if seed is None:
                 wanted = f"{label or row + 1}_predicted"
             else:
                 wanted = f"{label}{'_' * bool(label)}sample_{seed}_{part.first + row + 1:04}"
-            stem, count = wanted, 1
+            stem = wanted
             while stem.lower() in taken:
-                count += 1
+                counts[wanted] += 1
+                count = counts[wanted] + 1
                 stem = f"{wanted}{count}" if seed is None else f"{wanted}_{count}"
             taken.add(stem.lower())
             stems.append(stem)

@@ -10,7 +10,7 @@ from ..data import Error
 from ..model import Model
 from ..predictions import Predictions
 from .gathering import Request
-from .vectors import predict_all
+from .vectors import predict_in_order, unreadable_in
 
 Vectors = NDArray[np.float64]
 
@@ -47,24 +47,24 @@ def find_nearest(model: Model, request: Request, folder: Path, count: int) -> Ne
     if not takes_image or contract.random or contract.generation:
         message = f"{model.path} does not give one fixed vector for an image"
         raise Error("bad-model", message, "use an entry whose output is a code or features")
-    searched = Request([folder]).parts(contract)
-    names, predictions, unreadable = predict_all(model, request.parts(contract), request.sampling)
-    queries = _vectors(predictions)
+    searched, asked = Request([folder]).parts(contract), request.parts(contract)
+    groups = list(predict_in_order(model, asked, request.sampling))
+    names = [name for some, _ in groups for name in some]
+    queries = np.concatenate([_vectors(predictions) for _, predictions in groups])
     bits, files = _are_bits(queries), list[str]()
     squares, places = np.zeros((len(queries), 0)), np.zeros((len(queries), 0), int)
-    for part in searched:
-        for rows, _, found in model.stream(part.examples, skip=True):
-            others = _vectors(found)
-            bits = bits and _are_bits(others)
-            squares = np.hstack([squares, _squared_distances(queries, others)])
-            places = np.hstack([places, np.tile(rows + part.first, (len(queries), 1))])
-            order = np.argsort(squares, 1, kind="stable")[:, :count]
-            squares, places = (np.take_along_axis(array, order, 1) for array in (squares, places))
-        files += part.names()
-        unreadable += part.examples.unreadable
+    for some, predictions in predict_in_order(model, searched, request.sampling):
+        others, numbers = _vectors(predictions), len(files) + np.arange(len(some))
+        bits = bits and _are_bits(others)
+        squares = np.hstack([squares, _squared_distances(queries, others)])
+        places = np.hstack([places, np.tile(numbers, (len(queries), 1))])
+        order = np.argsort(squares, 1, kind="stable")[:, :count]
+        squares, places = (np.take_along_axis(array, order, 1) for array in (squares, places))
+        files += some
     distances = squares if bits else np.sqrt(squares)
     nearest = [
         [(files[place], float(distance)) for place, distance in zip(*row, strict=True)]
         for row in zip(places, distances, strict=True)
     ]
-    return Neighbours(names, nearest, "hamming" if bits else "euclidean", unreadable)
+    measure = "hamming" if bits else "euclidean"
+    return Neighbours(names, nearest, measure, unreadable_in([*asked, *searched]))

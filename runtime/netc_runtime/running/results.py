@@ -1,8 +1,8 @@
 """From files to predictions as a person reads them: labels, numbers, texts and pictures."""
 
 import io
-import itertools
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
@@ -127,7 +127,8 @@ def _require_numbers(part: Part, rows: Rows, predictions: Predictions) -> None:
     """Numbers show that they are NaN, where a label, a token or a pixel would look like any."""
     for output in predictions.contract.outputs:
         target, scores = predictions.contract.target_of(output), predictions[output.name]
-        if target and not isinstance(target, data.Tensor) and not scores.max(initial=0) < np.inf:
+        as_numbers = target is None or isinstance(target, data.Tensor | data.Noise)
+        if not as_numbers and not scores.max(initial=0) < np.inf:
             row = rows[np.argmin(scores.reshape(len(rows), -1).max(1) < np.inf)]
             message = f"{part.examples.table.origin}, example {row + 1}: `{output.name}` overflows"
             hint = "its numbers may be far outside those that the model was trained on"
@@ -164,11 +165,12 @@ def _saved(
     contract: Contract, columns: list[str], rows: Iterator[Result], path: Path
 ) -> Generator[Result, None, None]:
     """With no rows, an earlier file stays."""
-    for first in itertools.islice(rows, 1):
-        with saved_sheet(contract, columns, path) as sheet:
-            for row in itertools.chain([first], rows):
-                sheet.add(row.source, row.outputs)
-                yield row
+    with ExitStack() as stack:
+        sheet = None
+        for row in rows:
+            sheet = sheet or stack.enter_context(saved_sheet(contract, columns, path))
+            sheet.add(row.source, row.outputs)
+            yield row
 
 
 def stream_files(model: Model, request: Request, output: Path | None = None) -> ResultStream:

@@ -1,12 +1,15 @@
 """Running any ONNX file on the raw tensors of an NPY or NPZ file."""
 
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from ..data import Arrays, Error, listing
 from ..data.arrays import read_array, read_arrays
 from ..model import Model
 from .destinations import refuse_replacing, refuse_several
-from .writing import write_npy, write_npz
+from .vectors import save_arrays
 
 _SUFFIXES = (".npy", ".npz")
 
@@ -60,8 +63,6 @@ def run_on_file(model: Model, path: Path, output: Path | None = None) -> Arrays:
         name: array.astype(str) if array.dtype == object else array
         for name, array in model.run(arrays).items()
     }
-    if output and output.suffix.lower() == ".npz":
-        write_npz(outputs, output)
-    elif output:
-        write_npy(next(iter(outputs.values())), output)
+    if output:
+        save_arrays({name: partial(np.save, arr=array) for name, array in outputs.items()}, output)
     return outputs
