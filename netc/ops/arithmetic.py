@@ -33,6 +33,7 @@ from ._windows import compact
 
 Bounds = tuple[float, float]
 _UNBOUNDED = (-math.inf, math.inf)
+_MOST_TERMS = 16  # in a row: Python nests each inside the next, and runs out of stack at hundreds
 
 
 class Constant(Op, op="constant", hidden=True):
@@ -70,7 +71,7 @@ def _same_axes(op: str, inputs: list[TensorType]) -> None:
 
 class Combine(Op):
     forms: ClassVar[tuple[str, str]]  # the Python operator or function, and the ONNX op
-    apply: ClassVar[Callable[[float, float], float]]  # the same, on two numbers
+    apply: ClassVar[Callable[..., Any]]  # the same, on two numbers
     mixes = "nothing"
     arity: ClassVar[tuple[int, int | None]] = (2, None)
     examples: ClassVar[tuple[tuple[Any, ...], ...]] = (
@@ -103,7 +104,11 @@ class Combine(Op):
         return _UNBOUNDED if any(map(math.isnan, corners)) else (min(corners), max(corners))
 
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
-        return f" {self.forms[0]} ".join(map(str, inputs))
+        terms, join = list(map(str, inputs)), f" {self.forms[0]} ".join
+        while len(terms) > _MOST_TERMS:
+            starts = range(0, len(terms), _MOST_TERMS)
+            terms = [f"({join(terms[start : start + _MOST_TERMS])})" for start in starts]
+        return join(terms)
 
     def onnx(self, graph: OnnxWriter, *inputs: Operand) -> str:
         return functools.reduce(lambda a, b: graph.node(self.forms[1], a, b), map(str, inputs))

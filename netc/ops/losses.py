@@ -29,8 +29,9 @@ def bce(logits: Tensor, target: Tensor | float) -> Tensor:
 BINARY_CROSS_ENTROPY = """
 def binary_cross_entropy(probabilities: Tensor, target: Tensor) -> Tensor:
     with torch.autocast(target.device.type, enabled=False):  # CUDA's autocast refuses this loss
-        rounded = probabilities.clamp(0, 1)  # as 0.3 * p + 0.7 * q can pass 1
-        return F.binary_cross_entropy(rounded, target, reduction="none")
+        rounded = probabilities <= 1.01  # a mixture such as 0.3 * p + 0.7 * q can just pass 1
+        shares = torch.where(rounded, probabilities.clamp(0, 1), probabilities)
+        return F.binary_cross_entropy(shares, target, reduction="none")
 """
 
 TOKEN_LOSSES = '''

@@ -234,7 +234,11 @@ class Recurrent(Op):
     def onnx(
         self, graph: OnnxWriter, x: Operand, *start: Operand, lengths: Operand | None = None
     ) -> tuple[str, ...]:
-        counts = graph.counting("Cast", lengths, **TO_INT32) if lengths else ""
+        counts = ""
+        if lengths:  # what the kernels give for an empty row differs between releases
+            counts = graph.counting(
+                "Cast", graph.counting("Max", lengths, graph.ints(1)), **TO_INT32
+            )
         y, ends = transposed(graph, x, 1, 0, 2), []
         for layer, width in enumerate(self._inputs(x.type)):
             own = [self._onnx_start(graph, layer, state) for state in start]
@@ -246,6 +250,9 @@ class Recurrent(Op):
         joined = (graph.node("Concat", *states, axis=0) for states in zip(*ends, strict=True))
         by_row = (transposed(graph, states, 1, 0, 2) for states in joined)
         flat = [graph.node("Flatten", states, axis=1) for states in by_row]
+        if lengths:
+            empty = graph.node("Less", unsqueezed(graph, lengths, 1), graph.ints(1))
+            flat = [graph.node("Where", empty, graph.floats(0.0), states) for states in flat]
         return transposed(graph, y, 1, 0, 2), *flat
 
     def step(self, graph: StepWriter, x: Operand, *start: Operand) -> str:

@@ -93,7 +93,8 @@ class Reshape(Op, op="reshape"):
         return call(f"{x}.reshape", -1, *self.infer(x.type).shape)
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return reshaped(graph, x, -1, *self.infer(x.type).shape)
+        result = self.infer(x.type)
+        return reshaped(graph, x, -1, *map(result.fixed, range(result.rank)))
 
 
 class Transpose(Op, op="transpose"):

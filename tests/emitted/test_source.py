@@ -183,3 +183,9 @@ def test_a_number_too_large_for_an_int64_stays_a_float():
     compiled = network({}, [{"expr": "x * 1e20"}], shape=[3])
     (x,) = compiled.sample()
     compiled.assert_gives([x], x * 1e20)
+
+
+def test_a_sum_of_hundreds_of_layers():
+    compiled = network({}, [{"add": {"from": ["x"] * 600}}], shape=[3])
+    (x,) = compiled.sample()
+    compiled.assert_gives([x], 600 * x)
