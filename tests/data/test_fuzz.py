@@ -75,10 +75,18 @@ def put(path, raw):
 
 
 def delimited(folder, choose):
-    text = 'id@a@b@note@kind\n1@1.5@2@"so, so"@x\n2@"1,250.5"@-4e1@good@y\n3@3@4@bad@x\n'
-    text += choose.choice(["", "Total@1255@-34@@\n"])
-    text = text.replace("@", choose.choice(",;\t"))
-    train_on(put(folder / "a.csv", damaged(text.encode(), choose)), NUMBERS, NOTE, LABEL)
+    lines = [
+        "id@a@b@note@kind@day",
+        '1@1.5@2@"so, so"@x@2024-01-31',
+        '2@"1,250.5"@-4e1@good@y@2024-02-29',
+        "3@3@4@bad@x@2024-03-01",
+        choose.choice(["", "Total@1255@-34"]),
+    ]
+    text = "\n".join(lines).replace("@", choose.choice(",;\t"))
+    lenient = [data.Tensor("x", standardise=0, missing=True), data.Labels("note", separator=",")]
+    dated = [data.Date("day", format=choose.choice([None, "%Y-%m-%d"])), data.Tensor("a")]
+    fields = [*choose.choice([[NUMBERS, NOTE], lenient]), LABEL, *dated]
+    train_on(put(folder / "a.csv", damaged(text.encode(), choose)), *fields)
 
 
 def json_lines(folder, choose):
@@ -92,7 +100,11 @@ def json_lines(folder, choose):
     record = choose.choice(records)
     record[choose.choice(list(record))] = choose.choice([*odd, *record.values()])
     raw = "\n".join(map(json.dumps, choose.sample(records, 4))).encode()
-    fields = choose.sample([NUMBERS, NOTE, LABEL, IMAGE, data.Frames("clip", ("T", 1), 1)], 2)
+    others = [
+        data.Frames("clip", ("T", 1), 1),
+        data.Labels("tags", bind=choose.choice(list(record))),
+    ]
+    fields = choose.sample([NUMBERS, NOTE, LABEL, IMAGE, *others], 2)
     train_on(put(folder / "a.jsonl", choose.choice([raw, damaged(raw, choose)])), *fields)
 
 

@@ -49,8 +49,9 @@ def shuffled(records):
         ("b.csv", as_csv(RECORDS, ("kind", "note", "b", "a"))),
         ("b.csv", as_csv(RECORDS[::-1], number="{:.4f}".format).replace("id,a,b", "id,A,B")),
         ("b.jsonl", "\n".join(map(json.dumps, shuffled(RECORDS)))),
+        ("b.csv", as_csv(RECORDS).replace(",", ";").replace(".", ",")),
     ],
-    ids=["sorted", "other columns", "spelled anew", "converted"],
+    ids=["sorted", "other columns", "spelled anew", "converted", "decimal comma"],
 )
 def test_a_copy_of_the_table_has_the_same_splits(write, name, text):
     found, holdout = split(write(as_csv(RECORDS), "a.csv"))
@@ -84,6 +85,14 @@ def test_the_copies_of_a_row_stay_in_one_split(write, seed):
     assert sum(len(set(part)) for part in found.values()) == 201
     assert 120 < len(found["val"]) < 200 and -1 in found["train"]
     assert members(divide(table_at(path), FIELDS, holdout)) == found
+
+
+def test_a_column_with_gaps_may_be_saved_anew(write):
+    fields = [data.Tensor("a"), data.Tensor("b", standardise=0, missing=True)]
+    path = write("a,b\n" + "".join(f"{i},{i % 3 or ''}\n" for i in range(30)), "a.csv")
+    tables, _, holdout = data.read_splits(data.Source(path), fields)
+    path = write("a,b\n" + "".join(f"{i},{i % 3 * 1.0 or 'NaN'}\n" for i in range(30)), "b.csv")
+    assert members(divide(table_at(path), fields, holdout)) == members(tables)
 
 
 def test_rows_that_repeat_by_nature_are_drawn_one_by_one(write):

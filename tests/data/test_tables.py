@@ -220,6 +220,10 @@ def test_utf16_without_a_bom_is_not_taken_for_utf8(tmp_path, name):
         read(tmp_path / name, LABEL)
 
 
+def test_a_nul_further_on_is_only_a_character(write):
+    assert rows(write("note,kind\nso \0,x", "a.csv"), NOTE, LABEL)["note"] == [[5, 4]]
+
+
 def as_a_spreadsheet_saves(header, body, choose):
     delimiter = choose.choice(",;\t")
     mark = choose.choice(".,") if delimiter != "," else "."

@@ -45,7 +45,7 @@ def subwords():
     ],
 )
 def test_tokens(kind, text, tokens):
-    assert tokenise(text, kind, lower=True) == tokens
+    assert list(tokenise(text, kind, lower=True)) == tokens
 
 
 @pytest.mark.parametrize("text", [*SCRIPTS[:4], "it's well-known (i think), no?"])

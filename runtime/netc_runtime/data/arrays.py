@@ -1,10 +1,8 @@
 """Sources that hold whole arrays: IDX and NPZ."""
 
-import gzip
 import math
 import os
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +56,8 @@ def _table(path: Path, columns: dict[str, NDArray[Any]], named: bool) -> Table:
 
 
 def _read_idx(path: Path) -> NDArray[Any]:
+    import gzip  # every command pays for what this module imports
+
     with _reading(path, "IDX file") as stored:
         file = gzip.GzipFile(fileobj=stored) if path.suffix == ".gz" else stored
         start = file.read(4)
@@ -124,6 +124,8 @@ def _by_split(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, dict[str
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    import zipfile
+
     arrays = {}
     with _reading(path, "NPZ file of plain arrays") as file, zipfile.ZipFile(file) as archive:
         members = archive.infolist()

@@ -1,7 +1,6 @@
 """Reading text, listing folders and replacing files without ever leaving half of one."""
 
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +27,7 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
     It is flushed first if it is to be `durable`, or if an earlier file would be lost with it.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         scratch.touch()
         mode = scratch.stat().st_mode
@@ -56,9 +55,9 @@ def read_text(path: Path, encoding: str) -> str:
     except UnicodeError as error:
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
     else:
-        if (place := text.find("\0")) < 0:  # UTF-16 of plain letters is also valid UTF-8
+        if "\0" not in text[:4]:  # UTF-16 of plain letters is also valid UTF-8
             return text.removeprefix("\ufeff")
-        line = text.count("\n", 0, place) + 1
+        line = 1
     raise Error(
         "bad-data",
         f"{path}, line {line}: the text is not {encoding}",

@@ -8,8 +8,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from .fields import Field
+from .fields import Field, is_missing
 from .files import file_of
+from .numerals import is_number
 from .pictures import Picture
 from .table import Cells, Table, all_text
 
@@ -33,14 +34,35 @@ def mixed(columns: Iterable[Keys]) -> Keys:
     return keys
 
 
+def _respelled(cell: str) -> str:
+    """One spelling for each number, and one for none."""
+    if len(cell) < 40 and is_number(cell):
+        with suppress(ValueError):
+            number = float(cell.replace(",", "."))
+            return f"{number:.0f}" if number.is_integer() else str(np.float32(number))
+    return "" if len(cell) < 8 and is_missing(cell) else cell
+
+
+def _number_keys(cells: Cells) -> Keys | None:
+    with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
+        numbers = np.fromiter(map(float, cells), np.float64, len(cells))
+        if not np.isnan(numbers).any():
+            # Saving again may round a fraction, and a whole number may be a long id.
+            return np.where(numbers % 1, numbers.astype(np.float32), numbers).view(np.uint64)
+    return None
+
+
 def _column_keys(cells: Cells) -> Keys:
     if isinstance(cells, np.ndarray) and (cells.ndim > 1 or cells.dtype.kind not in "biufU"):
         return _hashes(row.tobytes() for row in cells)
-    with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
-        numbers = np.fromiter(map(float, cells), np.float64, len(cells))
-        # Saving again may round a fraction, and a whole number may be a long id.
-        return np.where(numbers % 1, numbers.astype(np.float32), numbers).view(np.uint64)
-    return _hashes(str(cell).encode(errors="surrogatepass") for cell in cells)
+    if (keys := _number_keys(cells)) is not None:
+        return keys
+    places: dict[str, int] = {}
+    rows = [places.setdefault(cell, len(places)) for cell in map(str, cells)]
+    distinct = list(map(_respelled, places))
+    if (keys := _number_keys(distinct)) is None:
+        keys = _hashes(cell.encode(errors="surrogatepass") for cell in distinct)
+    return keys[rows]
 
 
 def row_keys(table: Table, columns: Iterable[str]) -> Keys:

@@ -30,11 +30,11 @@ def normalise(text: str, lower: bool) -> str:
     return unicodedata.normalize("NFC", text.lower() if lower else text)
 
 
-def tokenise(text: str, tokens: str, lower: bool) -> list[str]:
+def tokenise(text: str, tokens: str, lower: bool) -> Sequence[str]:
     """Split into characters, at spaces, or into words with each mark and symbol on its own."""
     text = normalise(text, lower)
     if tokens == "char":
-        return list(text)
+        return text
     return (text if tokens == "space" else text.translate(_SPACING)).split()
 
 
@@ -43,7 +43,7 @@ def detokenise(pieces: Sequence[str], tokens: str) -> str:
     return INSIDE_A_WORD.sub(r"\1", NO_SPACE_BEFORE.sub("", text)) if tokens == "word" else text
 
 
-def fit_vocabulary(rows: Iterable[list[str]], size: int | None, least: int) -> tuple[str, ...]:
+def fit_vocabulary(rows: Iterable[Sequence[str]], size: int | None, least: int) -> tuple[str, ...]:
     """The special tokens, then the commonest that occur `least` times: `size` in all at most."""
     counts = Counter(itertools.chain.from_iterable(rows))
     kept = (token for token, n in counts.items() if n >= least and token not in SPECIAL_TOKENS)
