@@ -1,19 +1,16 @@
 """`netc inspect`."""
 
-import json
 import math
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from netc.backends.caller import write_caller
 from netc.backends.interface import Port, interface_of
 from netc.diagnostics import error
-from netc_runtime.contract import Contract, Form
+from netc_runtime.contract import Form
 from netc_runtime.data import Class, Field, Labels, Mask
-from netc_runtime.outline import Outline, with_bodies
+from netc_runtime.outline import Outline, require_file, with_bodies
 from netc_runtime.predictions import label_names
 from netc_runtime.sessions import Recipe, Settings
 
@@ -45,28 +42,17 @@ def _labels(fields: tuple[Field, ...]) -> dict[str, list[str]]:
     return {f.name: label_names(f) for f in fields if isinstance(f, Class | Labels | Mask)}
 
 
-def _check_types(contract: Contract) -> None:
-    """The metadata's numbers go into the caller's code, so they must be numbers."""
-    for part in filter(None, (*contract.fields, *contract.outputs, contract.generation)):
-        TypeAdapter(type(part)).validate_json(json.dumps(asdict(part)), strict=True)
-
-
 @reporting
 def inspect(model: Location) -> Inspection:
     """What any ONNX file takes and gives, and a script that calls it. The model is not run."""
     path = Path(model)
-    if not path.is_file():
-        inside = path / "model.onnx"
-        hint = f"did you mean {inside}?" if inside.is_file() else None
-        raise error("bad-model", f"{path} is not an ONNX file", hint=hint)
+    require_file(path)
     outline = Outline(Recipe(path, Settings(), path.parent))
     proto, graphs = outline.proto, list(with_bodies(outline.proto.graph))
     interface = interface_of(proto, path)
     contract = interface.contract
     operators = Counter(str(node.op_type) for graph in graphs for node in graph.node)
     try:
-        if contract:
-            _check_types(contract)
         described = meanings(contract, interface, proto) if contract else {}
         labels, caller = _labels(contract.fields if contract else ()), write_caller(interface, path)
     except (ValueError, TypeError, LookupError, ArithmeticError) as failure:

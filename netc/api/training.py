@@ -77,7 +77,9 @@ class _Resumed:
     run: Path
     function: str | None
     checkpoint: Path | None = None
-    data: str | None = None  # what a run without a checkpoint was given
+    # What a run without a checkpoint was given.
+    data: str | None = None
+    weights: str | None = None
 
 
 def _resumed(path: Path) -> _Resumed | None:
@@ -87,7 +89,14 @@ def _resumed(path: Path) -> _Resumed | None:
         read_run_state(run)  # what train.py would refuse is refused before anything is replaced
         return _Resumed(run, function_of(checkpoint), checkpoint)
     request = read_request(run)
-    return _Resumed(run, request["function"], data=request["data"])
+    return _Resumed(run, request["function"], data=request["data"], weights=request["weights"])
+
+
+def _from_anywhere(location: Location | None) -> str | None:
+    """A path made absolute. The name of a data set or of a model on a hub stays as it is."""
+    if not location:
+        return None
+    return os.path.abspath(location) if os.path.exists(location) else os.fspath(location)
 
 
 def _listed(names: str | Sequence[str]) -> str | None:
@@ -164,7 +173,9 @@ def train(
     path = Path(output) if output else default_folder(spec)
     folder = Folder(path)
     resumed = _resumed(path) if resume else None
-    checkpoint, data = (resumed.checkpoint, data or resumed.data) if resumed else (None, data)
+    checkpoint = resumed.checkpoint if resumed else None
+    if resumed:
+        data, weights = data or resumed.data, weights or resumed.weights
     # A new run is sized by its data, and takes only vocabularies from its starting weights.
     start = checkpoint or weights
     network = compile_sized(spec, overrides, data, checkpoint, download=True, start=start)
@@ -190,8 +201,8 @@ def train(
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
     arguments += ["--no-cache"] * (not cache) + ["--compile"] * compile
-    location = data and (os.path.abspath(data) if os.path.exists(data) else os.fspath(data))
-    request = {"function": function, "data": location, "epochs": epochs}
+    given = {"data": _from_anywhere(data), "weights": _from_anywhere(weights)}
+    request = {"function": function, "epochs": epochs, **given}
     with locked(path):
         try:
             _prepare(network, spec, folder, weights, resumed is not None, force)

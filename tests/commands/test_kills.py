@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+from unittest import mock
 from zlib import crc32
 
 import numpy as np
@@ -13,6 +14,7 @@ import netc
 import netc_runtime
 from netc.api import training
 from netc.backends.onnx import saving
+from netc.kit.learner import Learner
 from netc_runtime import data
 from tests.training.projects import POINTS, Project, load_project, points, refusal
 
@@ -140,6 +142,18 @@ def test_a_run_that_never_started_is_the_one_to_resume(project, killed_at_the_st
     project.train()
     trained = netc.train(project.spec, killed_at_the_start([]), resume=True)
     assert (trained.run, len(trained.history)) == (2, 2)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_run_without_a_checkpoint_starts_again_from_its_weights(project, monkeypatch, tmp_path):
+    def train(folder, **options):
+        return netc.train(project.spec, folder, overrides=RELU, **options).history[0]["train"]
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Learner, "update", mock.Mock(side_effect=KeyboardInterrupt))
+        train(project.folder, weights=tmp_path / "weights.safetensors")
+    expected = train(tmp_path / "whole", weights=tmp_path / "weights.safetensors")
+    assert train(project.folder, resume=True) == expected
 
 
 def test_train_py_goes_on_with_a_changed_network_after_a_kill(killed_at_the_start):

@@ -93,11 +93,11 @@ def write_manifest(folder: Path, model: str, files: dict[str, list[str]]) -> Non
 
 
 def read_request(run: Path) -> dict[str, Any]:
-    """The `function`, `data` and `epochs` that a run was started with, and if it is `waiting`."""
+    """The `function`, `data`, `epochs` and `weights` that a run was given; if it is `waiting`."""
     try:
         request = parse_versioned((run / REQUEST).read_bytes(), _FORMAT, run / REQUEST)
         given = {key: request[key] for key in ("function", "data", "epochs")}
-        return given | {"waiting": request.get("waiting", False)}
+        return given | {key: request.get(key) for key in ("weights", "waiting")}
     except (ValueError, KeyError):
         raise Error("no-run", f"{run / REQUEST} is damaged", "train without --resume") from None
 
@@ -115,6 +115,7 @@ def begin_run(folder: Path, request: dict[str, Any]) -> Path:
     last = next(reversed(run_folders(folder)), None)
     if last and is_waiting(last):
         run = scratch = last
+        request = {"weights": read_request(last)["weights"], **request}  # only netc knows them
     else:
         run = folder / "runs" / str(int(last.name) + 1 if last else 1)
         scratch = run.with_name(f".partial-{run.name}")
