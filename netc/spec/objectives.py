@@ -207,7 +207,8 @@ class ObjectiveBuilder:
                 op = Bce()
             if target.type.levels:
                 op, scores = Bce(how="sum"), self.readings.scores(scores)
-            layer = self.network.producers[scores].layer
+            producer = self.network.producers.get(scores)  # the logits may be an input
+            layer = producer.layer if producer else scores.name
             stem = target.name if predictors[target] == 1 else layer
             name = "loss" if len(pairs) == 1 else f"{stem}_loss"
             losses[name] = self._measure(*self._adjust(op, [scores, target]), name, self.item.at)
