@@ -110,9 +110,8 @@ def read_run(path: Path) -> Run:
         else:
             request = data.read_request(last)
             outcome = Outcome(path, "unfinished", int(last.name))
-            run = Run(
-                outcome, compile_spec(last / SPEC), data=request["data"], epochs=request["epochs"]
-            )
+            network = compile_spec(last / SPEC)
+            run = Run(outcome, network, data=request["data"], epochs=request["epochs"])
     if not record.error:
         return run
     status: Status = "diverged" if record.code == "diverged" else "failed"

@@ -5,11 +5,13 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from netc.diagnostics import Error, error
+from netc.passes import function_hash, inline
 from netc.reporting import Outcome
 from netc.spec import Overrides
 from netc.spec.loading import load
@@ -18,8 +20,10 @@ from netc_runtime.data import locked
 from .faults import Location, reporting
 from .folder import WEIGHTS, default_folder
 from .reports import PAGE, check_page, report
+from .sizing import compile_sized
 from .training import train
 from .variants import Record, Sweeps, as_texts, combinations, folder_name, progress
+from .weight_files import function_of
 
 # Every variant would fail in the same way, or another command is at work.
 _FATAL = ("busy", "missing-package")
@@ -51,15 +55,26 @@ def _request(spec: Path, overrides: list[str], options: Mapping[str, Any]) -> st
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def _same_function(spec: Path, folder: Path, overrides: list[str]) -> bool:
+    """A request's hash does not cover the other specs that this one uses as modules."""
+    if not (weights := folder / WEIGHTS).exists():
+        return False
+    with suppress(Error):  # training will say what is wrong
+        network = compile_sized(spec, overrides, None, weights, start=weights)
+        return function_hash(inline(network.graph)) == function_of(weights)
+    return False
+
+
 def _train(
     spec: Path, folder: Path, overrides: list[str], request: str, resume: bool, options: Any
 ) -> bool:
     """Returns whether there was anything to do."""
     record = Record(request, options.get("epochs"), progress(folder))
     old = Record.read(folder)
-    if resume and old and old.request == request:
-        done = old.ended and not old.error and old.is_current(folder)
-        if done and record.epochs in (None, old.epochs) and (folder / WEIGHTS).exists():
+    done = old and old.ended and not old.error and old.is_current(folder)
+    same = resume and old and old.request == request
+    if old and same and (not done or _same_function(spec, folder, overrides)):
+        if done and record.epochs in (None, old.epochs):
             return False
         # If it never began a run, the folder's last run is that of some other request.
         record = replace(record, began_after=old.began_after)

@@ -10,11 +10,11 @@ import yaml
 from typer.testing import CliRunner
 
 import netc
-from netc.api import sweeping
+from netc.api import run_records, sweeping
 from netc.api.variants import combinations, folder_name, split_values
 from netc.commands import app
 from netc.kit.runs import Run
-from netc.spec import dump
+from netc.spec import compile_spec, dump
 from tests.commands.conftest import in_process  # noqa: F401
 from tests.training.projects import points
 
@@ -62,7 +62,10 @@ def test_folder_names_are_safe_and_distinct():
 
 @pytest.mark.parametrize(
     "sweeps",
-    [["seed"], ["seed=1,,2"], ["seed=1,1"], ["seed=1", "seed=2"], ["init=[1,2"], ["sed=1,2"], []],
+    [
+        *(["seed"], ["seed=1,,2"], ["seed=1,1"], ["seed=1", "seed=2"], ["init=[1,2"], ["sed=1,2"]),
+        *([], {"seed": range(200), "train.batch": range(200)}),
+    ],
 )
 def test_a_bad_sweep_stops_before_anything_is_written(spec, tmp_path, sweeps):
     with pytest.raises(netc.Error):
@@ -142,6 +145,33 @@ def test_resuming_skips_what_is_done_and_only_that(spec, tmp_path, monkeypatch):
     monkeypatch.setattr(sweeping, "train", refuse)
     (failed,) = netc.sweep(spec, "seed=1", tmp_path / "out", overrides=["train.batch=4"]).variants
     assert (failed.outcome.status, failed.outcome.kept) == ("failed", None)  # not run 2's figures
+
+
+def test_resuming_trains_again_if_a_module_has_changed(write, tmp_path):
+    def sweep(act):
+        inner = {"inputs": {"x": {"type": "tensor", "shape": [3]}}, "layers": [act]}
+        write(dump(inner), "inner.yaml")
+        (variant,) = netc.sweep(spec, "seed=1", tmp_path / "out", resume=True).variants
+        return variant.skipped, variant.outcome.run
+
+    content = points(epochs=1) | {"modules": {"inner": {"spec": "inner.yaml"}}}
+    content["layers"].insert(0, "inner")
+    spec = write(dump(content))
+    assert [sweep(act) for act in ("relu", "relu", "tanh")] == [(False, 1), (True, 1), (False, 2)]
+
+
+def test_patience_counts_only_the_last_stages_epochs(write, tmp_path):
+    content = points(best={"patience": 2}, stages=[{"epochs": 2}, {"epochs": 9}])
+    network = compile_spec(write(dump(content)))
+
+    def complete(*losses):
+        stages = [1, 1, *[2] * len(losses)]
+        pairs = zip(stages, (0.1, 0.2, *losses), strict=True)
+        rows = [{"stage": stage, "val": {}, "train": {"loss": loss}} for stage, loss in pairs]
+        return run_records._is_complete(network, {"history": rows, "best": 0})
+
+    assert not complete(0.9, 0.8, 0.7)
+    assert complete(0.7, 0.8, 0.9)
 
 
 def test_a_report_reads_the_validation_rows_of_the_run_s_own_data(write, tmp_path):
