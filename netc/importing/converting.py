@@ -59,9 +59,11 @@ def _convert(builder: Builder, step: Step) -> str | None:
     """Says why not, if it cannot."""
     if step.op not in CONVERTERS:
         return ""
-    ranks = [len(builder.trace.shapes.get(name, ())) for name in (*step.inputs, *step.outputs)]
-    if max(ranks) > MOST_AXES + 1:
+    shapes = [builder.trace.shapes.get(name, ()) for name in (*step.inputs, *step.outputs)]
+    if max(map(len, shapes)) > MOST_AXES + 1:
         return f"it has over {MOST_AXES} axes after the batch"
+    if any(0 in shape for shape in shapes[len(step.inputs) :]):
+        return "its result is empty"
     builder.step = step
     try:
         with np.errstate(all="ignore"):  # the weights are looked at below

@@ -1,7 +1,7 @@
 """A model as nodes and arrays, and running it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Source:
     outputs: tuple[str, ...]
     metadata: dict[str, str]
     widened: bool = False  # the file has float16, which is float32 here
+    plans: dict[Hashable, "Source"] = field(default_factory=dict, init=False)  # by inputs' shapes
 
     @property
     def hint(self) -> str | None:
@@ -55,6 +56,7 @@ class Source:
         large = {n: a for n, a in arrays.items() if a.size > _MOST_INLINE_VALUES}
         options = ort.SessionOptions()
         options.log_severity_level = 4
+        options.intra_op_num_threads = 0 if feeds[0] else 1  # threads take long to start and stop
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         # In the order of the nodes, and giving memory back: the limits count on both.
         options.execution_order = ort.ExecutionOrder.PRIORITY_BASED

@@ -27,7 +27,9 @@ def planned_for(
         if lengths := _lengths_of(source, found):
             tensors.setdefault(lengths, Tensor.of("int64", (batch,)))
         tensors[found.port.name] = Tensor.of(found.port.dtype, found.shape(batch, sizes))
-    return planned(source, tensors)
+    if (key := tuple(tensors.items())) not in source.plans:
+        source.plans[key] = planned(source, tensors)
+    return source.plans[key]
 
 
 @dataclass(frozen=True)

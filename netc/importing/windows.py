@@ -221,7 +221,7 @@ def _resize(builder: Builder, step: Step) -> View:
         known = mode == "linear" and coordinates in (*_CENTRED, "align_corners")
     if not known or step.get("antialias"):
         raise Unsupported(f"resizing with mode {mode!r} and coordinates {coordinates!r}")
-    scales = builder.constant(step, 1 if old else 2, "scales", ())
+    scales = np.ravel(builder.constant(step, 1 if old else 2, "scales", ()))
     if len(scales) and coordinates != "align_corners":
         exact = np.multiply(before, _spread(scales, step.get("axes"), [1] * len(before)))
         if not np.allclose(exact, after, rtol=1e-6):  # ONNX samples by the scale, and netc by sizes

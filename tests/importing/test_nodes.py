@@ -107,6 +107,7 @@ CASES = {
         lambda g: g.DepthToSpace(g.Concat(X, g.Neg(X), axis=1), blocksize=2, mode="CRD"),
         "[2, 16, 16]",
     ),
+    "only a softmax": (17, lambda g: g.LogSoftmax(X, axis=1), "log_softmax"),
     "mixed mean": (17, lambda g: g.Mean(X, g.Sigmoid(X)), "x / 2"),
     "length of nothing": (18, lambda g: g.ReduceL2(X, noop_with_empty_axes=1), "abs"),
     "early layer norm": (13, lambda g: g.LayerNormalization(X, g.weight(8)), "layernorm"),
