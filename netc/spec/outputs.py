@@ -95,9 +95,10 @@ class Readings:
         """Layers beside the last that predict further inputs, from no more than it reads."""
         graph = self.scope.graph("", [last])
         own = graph.slice([last])
-        taken, found = {*own.inputs, self.target(last)}, []
+        taken, nodes = {*own.inputs, self.target(last)}, set(own.nodes)
+        found: list[Value] = []
         for value, target in reversed(self.declared.items()):
-            beside = self.scope.producers.get(value) not in own.nodes
+            beside = self.scope.producers.get(value) not in nodes
             if target not in taken and beside and {*graph.slice([value]).inputs} <= {*own.inputs}:
                 taken.add(target)
                 found.insert(0, value)
