@@ -134,6 +134,11 @@ def test_an_answer_is_labels_only_if_its_cells_combine_a_few_names(cells, kind):
     assert drafted(write_table(columns))[0]["y"] == kind
 
 
+def test_a_column_can_have_a_name_that_the_compiler_keeps():
+    columns = {"numbers_scale": ["a", "b"] * 5, "x": np.linspace(0, 1, 10), "y": ["c", "d"] * 5}
+    assert drafted(write_table(columns))[0]["numbers_scale"] == "class"
+
+
 def test_columns_of_flags_become_one_set_of_labels():
     columns = {"text": [f"some words of row {row}" for row in range(ROWS)]}
     columns |= {name: [row >> bit & 1 for row in range(ROWS)] for bit, name in enumerate("abc")}

@@ -201,6 +201,22 @@ def test_each_answer_is_an_output_once_with_the_last_layer_first():
     assert [value.name for value in network.graph.outputs] == ["last", "other"]
 
 
+def test_each_tag_is_measured(write, in_process):
+    spec = """
+    inputs:
+      words: {type: text, vocab: auto}
+      tags: {type: text, tokens: space, vocab: auto, aligned: words}
+    layers: [one_hot, dense: {name: scores, units: $tags.vocab, predicts: tags}]
+    data: {rows: [{words: a b a, tags: O B-PER O}]}
+    train: {optimizer: {lr: 0.5}, epochs: 10}
+    """
+    model = netc.train(write(spec)).folder / "model.onnx"
+    rows = write_table({"words": ["a b b"], "tags": ["O B-PER O"]})
+    found = netc.evaluate(model, rows).outputs["scores"].classes
+    figures = [(row["label"], row["count"], row["precision"], row["recall"]) for row in found]
+    assert figures == [("O", 2, 1, 0.5), ("B-PER", 1, 0.5, 1)]
+
+
 def test_tags_keep_their_case_unless_the_weights_learned_them_without():
     tags = {"type": "text", "vocab": 9, "aligned": "words"}
     inputs = {"words": {"type": "text", "vocab": 9}, "tags": tags}

@@ -49,8 +49,10 @@ def identifier(text: str, otherwise: str, taken: set[str]) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     stem = "_".join(re.findall("[a-z0-9]+", plain))[:40].rstrip("_")
     reserved = keyword.iskeyword(stem) or stem in (*MODULE_ATTRIBUTES, *_NOT_TEXT, "self")
-    if reserved or not stem[:1].isalpha() or stem.endswith("_lengths"):
+    if reserved or not stem[:1].isalpha():
         stem = otherwise
+    if stem.endswith(("_lengths", "_scale")):  # the compiler names things so after an input
+        stem += "_1"
     name, count = stem, 1
     while name in taken:
         count += 1

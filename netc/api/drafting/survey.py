@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from netc.diagnostics import error, nearest, quoted
 from netc_runtime import data
 
-from .columns import CLASS_NAMES, Column, read_column
+from .columns import CLASS_NAMES, Column
+from .reading import read_column
 
 _ANSWERS = ("target", *CLASS_NAMES, "y", "answer", "outcome")
 _WHAT_ELSE = "`netc new` lists specs for other tasks"
@@ -78,8 +79,11 @@ def _objection(column: Column) -> str | None:
 
 
 def _check_target(table: data.Table, target: Column) -> None:
-    if target.fault:
-        raise target.fault
+    if fault := target.fault:
+        other = f"`{target.name}` is the answer, and --target names another"
+        raise error(
+            fault.code, fault.message, hint=f"{fault.hint}; {other}" if fault.hint else other
+        )
     if target.kind not in ("number", "class", "labels", "mask") or len(target.shape) > 1:
         hint = f"--target names another of {quoted(table.columns)}; {_WHAT_ELSE}"
         message = f"{table.origin}: `{target.name}` holds neither classes nor numbers to predict"

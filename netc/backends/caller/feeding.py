@@ -92,13 +92,16 @@ def _days(field: Date, cell: str) -> tuple[list[str], str]:
         *(f"    {line}" for line in lines("moment = ", f"datetime.datetime.{parse}")),
         "    return moment.replace(tzinfo=datetime.timezone.utc).timestamp() / 86400",
     ]
-    return [*[_MISSING] * field.missing, *steps], f"[days({cell})]"
+    return [*[_MISSING, ""] * field.missing, "", *steps, "", ""], f"[days({cell})]"
 
 
 def _flags(field: Labels, cell: str) -> tuple[list[str], str]:
     names = f"map(str.strip, {cell}.split({literal(field.separator)}))"
-    labels = stored(field.name, "labels") if field.labels else f"map(str, range({field.count}))"
-    return lines("labels = ", f"list({labels})"), f"np.isin(labels, [*{names}])"
+    labels = stored(field.name, "labels") if field.labels else "[]"
+    steps = lines("labels = ", labels)
+    if len(field.labels or ()) < (field.count or 0):
+        steps.append(f"labels = labels + [str(n) for n in range(len(labels), {field.count})]")
+    return steps, f"np.isin(labels, [*{names}])"
 
 
 def _from_cell(field: Class | Date | Labels, cell: str) -> tuple[list[str], str, str]:

@@ -33,6 +33,10 @@ def _features(table: Table, columns: list[str], tensor: Tensor) -> tuple[str, ..
     return tuple([column for column in columns if not is_id(column)] or columns)
 
 
+def _takes_the_rest(field: Tensor) -> bool:
+    return not field.target and field.kind != "date"
+
+
 def bind(
     table: Table, fields: Sequence[Field], others: Sequence[Field] = ()
 ) -> tuple[Table, list[Field]]:
@@ -40,7 +44,7 @@ def bind(
     if not table.named:
         return _bind_by_role(table, without_noise(fields)), list(fields)
     loose = [f for f in without_noise(fields) if f.bind is None and table.find(f.name) is None]
-    if len(loose) == 1 and loose[0].kind in ("tensor", "frames") and not loose[0].target:
+    if len(loose) == 1 and isinstance(loose[0], Tensor) and _takes_the_rest(loose[0]):
         taken = {table.find(c) for field in (*fields, *others) for c in field.columns(table)}
         if rest := [column for column in table.columns if column not in taken]:
             bound = replace(loose[0], bind=_features(table, rest, loose[0]))
