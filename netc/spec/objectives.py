@@ -196,6 +196,7 @@ class ObjectiveBuilder:
             (scores, target)
             for scores, target in self.readings.predictions()
             if not (target.type.classes and scores.type.probabilities)
+            if scores in self.network.producers  # logits that are an input have nothing to learn
         ]
         predictors = Counter(target for _, target in pairs)
         losses = {}
@@ -207,8 +208,7 @@ class ObjectiveBuilder:
                 op = Bce()
             if target.type.levels:
                 op, scores = Bce(how="sum"), self.readings.scores(scores)
-            producer = self.network.producers.get(scores)  # the logits may be an input
-            layer = producer.layer if producer else scores.name
+            layer = self.network.producers[scores].layer
             stem = target.name if predictors[target] == 1 else layer
             name = "loss" if len(pairs) == 1 else f"{stem}_loss"
             losses[name] = self._measure(*self._adjust(op, [scores, target]), name, self.item.at)
