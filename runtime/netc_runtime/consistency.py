@@ -8,7 +8,7 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import PIL.Image
@@ -23,7 +23,7 @@ Shapes = Mapping[str, Sequence[Any]]  # of a graph's tensors: sizes, and names o
 _PLAIN: dict[Any, set[type]] = {float: {float, int}, **{k: {k} for k in (int, str, bool)}}
 _MOST_SIZE = 1 << 27  # of an axis, a count or a length
 _MOST_PIXELS = 1 << 28
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _has_type(value: Any, kind: Any) -> bool:
@@ -34,7 +34,7 @@ def _has_type(value: Any, kind: Any) -> bool:
     if origin is None:
         return type(value) in _PLAIN[kind] if kind in _PLAIN else kind is Any or _is(value, kind)
     if origin is dict:
-        return isinstance(value, dict) and _has_type([*value.values()], Sequence[parts[1]])  # type: ignore[valid-type]
+        return isinstance(value, dict) and all(_has_type(v, parts[1]) for v in value.values())
     if not isinstance(value, list | tuple):
         return False
     if origin is tuple and parts[-1] is not ...:

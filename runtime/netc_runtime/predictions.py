@@ -37,7 +37,8 @@ def _stacked(arrays: Sequence[NDArray[Any]], places: Sequence[Rows]) -> NDArray[
     counts, *sizes = zip(*(array.shape for array in arrays), strict=True)
     whole = np.zeros((sum(counts), *map(max, sizes)), arrays[0].dtype)
     for array, rows in zip(arrays, places, strict=True):
-        whole[(rows, *map(slice, array.shape[1:]))] = array
+        corner = whole[:, *(slice(size) for size in array.shape[1:])]
+        corner[rows] = array
     return whole
 
 

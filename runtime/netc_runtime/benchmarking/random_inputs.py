@@ -15,10 +15,11 @@ from ..model import Model
 from ..sampling import Sampling
 
 _USUAL_SIZE = 32
-_MOST_VALUES = 1 << 40
+_MOST_VALUES = 1 << 32  # in one input
+_MOST_ROWS = 1_000_000
 
 
-def require_count(name: str, value: Any) -> None:
+def _require_count(name: str, value: Any) -> None:
     if not isinstance(value, Integral) or not 1 <= int(value) < 2**31:
         raise Error("bad-option", f"{name} must be a whole number, 1 or more, not {value!r}")
 
@@ -57,7 +58,7 @@ class RandomInputs:
             if axis not in sizes:
                 hint = choices(axis, sizes) if sizes else "it has none but the batch"
                 raise Error("bad-option", f"the model has no free axis `{axis}`", hint)
-            require_count(f"the size of `{axis}`", size)
+            _require_count(f"the size of `{axis}`", size)
         return sizes | dict(given)
 
     def _usual(self, axis: str) -> int:
@@ -74,7 +75,11 @@ class RandomInputs:
         return {name: array for name, array in feed.items() if name in self._signature.arguments}
 
     def check(self, batch: int) -> None:
-        require_count("the batch size", batch)
+        _require_count("the batch size", batch)
+        if batch > _MOST_ROWS:
+            raise Error(
+                "too-large", f"the batch size is {batch:,}, and the limit is {_MOST_ROWS:,}"
+            )
         if self.fixed_batch not in (None, batch):
             message = f"the batch size of {listing(self._shapes)} is fixed at {self.fixed_batch}"
             raise Error("bad-option", f"{message}, so it cannot be {batch}")
@@ -95,7 +100,7 @@ class RandomInputs:
             message = f"the input `{name}` is no tensor of numbers, so netc cannot make one up"
             raise Error("bad-model", message)
         if math.prod(shape) > _MOST_VALUES:
-            raise Error("too-large", f"`{name}` would be {shape}, which no memory holds")
+            raise Error("too-large", f"`{name}` would be {shape}, which is over 2^32 numbers")
         if dtype.kind == "f":
             return random.random(shape, np.float32).astype(dtype, copy=False)
         if dtype == np.uint8:

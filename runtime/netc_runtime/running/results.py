@@ -78,7 +78,9 @@ class ResultStream:
         self.rows.close()
 
     def collect(self) -> Results:
-        return Results(**vars(self) | {"rows": list(self)})
+        return Results(
+            self.contract, self.seed, list(self), self.unreadable, self.from_files, self.columns
+        )
 
 
 def _write_mask(ids: NDArray[Any], path: Path) -> str:
