@@ -40,7 +40,17 @@ class Feed:
         # An id must go on meaning what the weights learned, whatever order the spec now lists.
         known = [field.inheriting(start.fields, overrule=True) for field in inputs]
         self.tables, self.fields, self.holdout = data.read_splits(source, known, start.holdout)
-        train = self.tables["train"]
+        train, earlier = self.tables["train"], start.holdout
+        if (
+            earlier
+            and earlier is not self.holdout
+            and train.whole
+            and earlier.resembles(train.whole)
+        ):
+            say(
+                "warning: the rows or `split` have changed since these weights were trained, so "
+                "some rows that are now held out were trained on; only a fresh run measures fairly"
+            )
         for index, (field, declared) in enumerate(zip(self.fields, inputs, strict=True)):
             if resuming or not isinstance(field, data.Class | data.Labels) or not field.target:
                 continue

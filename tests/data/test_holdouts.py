@@ -5,7 +5,9 @@ import random
 
 import numpy as np
 import pytest
+import torch
 
+from netc.kit.feeding import Feed
 from netc_runtime import data
 from netc_runtime.data.holdouts import divide
 
@@ -107,6 +109,14 @@ def test_an_image_and_its_copy_stay_in_one_split(tmp_path):
     tables, _, _ = data.read_splits(data.Source(tmp_path, val=0.4), [IMAGE, LABEL])
     train, val = ({row.tobytes() for row in IMAGE.encode(table)} for table in tables.values())
     assert len(val) > 5 and not train & val
+
+
+def test_going_on_with_edited_rows_says_that_the_split_is_new(write, capsys):
+    path = write(as_csv(RECORDS), "a.csv")
+    start = data.Provenance("", (), holdout=data.read_splits(data.Source(path), FIELDS)[2])
+    for records, warned in [(shuffled(RECORDS), False), (RECORDS[1:], True)]:
+        Feed(data.Source(write(as_csv(records), "b.csv")), FIELDS, start, torch.device("cpu"), True)
+        assert ("were trained on" in "".join(capsys.readouterr())) == warned
 
 
 def test_weights_of_format_2_keep_their_split(write):

@@ -1,4 +1,5 @@
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import PIL.Image
@@ -79,6 +80,13 @@ def test_the_clear_colour_of_a_palette_shows_white(tmp_path):
     for name in ("a.png", "a.gif"):
         image.save(tmp_path / name, transparency=0)
         assert decode(tmp_path / name, (3, 1, 2)).tolist() == [[[255, 255, 255], [10, 200, 30]]]
+
+
+def test_threads_may_share_an_image_that_is_not_yet_loaded(tmp_path):
+    PIL.Image.fromarray(noise(600, 600)).save(path := tmp_path / "a.jpg")
+    with PIL.Image.open(path) as opened, ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda image: np.asarray(open_image(image)), [opened] * 8))
+    assert (np.stack(found) == np.asarray(open_image(path))).all()
 
 
 def test_an_odd_exif_tag_does_not_lose_the_image(tmp_path):

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 
 from .errors import Error, quoted
@@ -15,7 +16,8 @@ from .numerals import is_number
 from .table import Table
 from .totals import without_totals
 
-Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+Cells = tuple[str, ...]  # unlike lists, a million of these cost the garbage collector nothing
+Row = tuple[int, Cells]  # with the line that it starts on
 
 _DELIMITERS = ";\t|,"  # on a tie the first wins: a comma may be a decimal mark
 _SAMPLE_ROWS = 200
@@ -32,18 +34,18 @@ def _rows(file: io.StringIO, delimiter: str, path: Path, strict: bool) -> Iterat
                 check_columns(f"{path}, row {line},", len(cells))
             if cells:  # files that were joined end to end have a BOM where each began
                 cells[0] = cells[0].removeprefix("\ufeff")
-            if any(cells := list(map(str.strip, cells))):
-                yield line, cells
+            if any(trimmed := tuple(map(str.strip, cells))):
+                yield line, trimmed
             line = reader.line_num + 1
     except csv.Error as error:
         raise Error("bad-data", f"{path}, row {line}: {error}", "look for a stray quote") from None
 
 
-def _width(cells: list[str]) -> int:
+def _width(cells: Cells) -> int:
     return len(cells) if cells[-1] else max(i for i, cell in enumerate(cells) if cell) + 1
 
 
-def _is_data(cells: list[str]) -> bool:
+def _is_data(cells: Cells) -> bool:
     """Whether a first row is numbers, other than the 0, 1, 2... that pandas names columns by."""
     filled = [cell for cell in cells if cell]
     return all(map(is_number, filled)) and filled != [str(i) for i in range(len(filled))]
@@ -103,7 +105,7 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
     width = _width(header)
     # Files that were joined end to end repeat the header; but `0,1` or one word may be data.
     if width > 1 and not all(is_number(name) for name in header if name):
-        body = [(line, cells) for line, cells in body if cells != header]
+        body = [row for row in body if row[1] != header]
     check_filled(path, len(body), width, sum(len(cells) for _, cells in body))
     for line, cells in body:
         if len(cells) > width and _width(cells) > width:
@@ -113,12 +115,12 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
                 f"(row {header_line})",
                 f"put quotes around a cell that holds {delimiter!r}",
             )
-        cells += [""] * (width - len(cells))
+    padded = [cells + ("",) * (width - len(cells)) for _, cells in body]
     for index, name in enumerate(header[:width]):
-        if index and not name and any(cells[index] for _, cells in body):  # the first is an index
+        if index and not name and any(map(itemgetter(index), padded)):  # the first is an index
             message = f"{path}, row {header_line}: column {index + 1} has values and no name"
             raise Error("bad-data", message, "name it, or delete it")
-    columns = {name: [cells[i] for _, cells in body] for i, name in enumerate(header) if name}
+    columns = {name: list(map(itemgetter(i), padded)) for i, name in enumerate(header) if name}
     table = Table(
         str(path),
         columns,
@@ -127,4 +129,4 @@ def read_csv(path: Path, encoding: str, decimal: str | None) -> Table:
         decimal=decimal,
         usual_decimal=None if delimiter == ";" and len(columns) > 1 else ".",
     )
-    return without_totals(table, [cells[0] or next(filter(None, cells)) for _, cells in body])
+    return without_totals(table, [cells[0] or next(filter(None, cells)) for cells in padded])

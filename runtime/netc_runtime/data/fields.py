@@ -1,7 +1,6 @@
 """What each kind of input takes from a table, what it learns there, and the array that it gives."""
 
 import dataclasses
-import functools
 import math
 import re
 import unicodedata
@@ -132,7 +131,10 @@ class Class(Field):
                 raise self.fault(table, 0, problem, "for one-hot rows, take argmax")
             cells = cells.ravel().tolist()
         if all_text(cells):  # a million rows may share a thousand names
-            names = list(map(functools.cache(_label), cells))
+            distinct = set(cells)
+            self._refuse_too_many(table, len(distinct))
+            labels = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in distinct}
+            names = list(map(labels.__getitem__, cells))
         else:
             for row, cell in enumerate(cells):
                 if isinstance(cell, list | dict):
@@ -140,11 +142,17 @@ class Class(Field):
                         table, row, f"a class is one number or name, not {quoted(cell)}"
                     )
             names = list(map(_label, cells))
+            self._refuse_too_many(table, len(set(names)))
         if self.unknown:
             return [name or EMPTY for name in names]
         if "" in names:
             raise self.empty_cell(table, names.index(""), self.binding(table)[0], "unknown")
         return names
+
+    def _refuse_too_many(self, table: Table, count: int) -> None:
+        if count > MOST_CLASSES:
+            message = f"{table.origin}: `{self.name}` has over {MOST_CLASSES:,} classes"
+            raise Error("too-large", message, "check that it does not read a column of ids")
 
     def _refuse_two_spellings(self, table: Table) -> None:
         names = self.names(table)
@@ -161,12 +169,9 @@ class Class(Field):
     def fit(self, table: Table) -> Self:
         if self.labels is not None:
             return self
-        if len(distinct := set(self.names(table))) > MOST_CLASSES:
-            message = f"{table.origin}: `{self.name}` has over {MOST_CLASSES:,} classes"
-            raise Error("too-large", message, "check that it does not read a column of ids")
         if table.named or table.files:  # cells are typed one by one, and a folder's name only once
             self._refuse_two_spellings(table.whole or table)
-        found = sorted(distinct)
+        found = sorted(set(self.names(table)))
         if self.unknown:
             found = [UNKNOWN, *(name for name in found if name != UNKNOWN)]
         elif all(map(_is_index, found)):

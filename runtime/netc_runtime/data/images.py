@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[pgb]m|hei
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _MOST_SPARE = 32  # how many times the crop's area a resized image may have
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+# A caller's image may be in several rows, and Pillow reads its file at first use, with no lock.
+_LOADING = [threading.Lock() for _ in range(61)]
 
 
 def is_image_name(name: str) -> bool:
@@ -56,7 +59,10 @@ def _reduce(image: Image.Image, least: int) -> None:
 
 def _upright(source: Path | Image.Image, least: int | None) -> Image.Image:
     if isinstance(source, Image.Image):
-        return ImageOps.exif_transpose(source)
+        if 0 in source.size:
+            raise ValueError("it has no pixels")
+        with _LOADING[id(source) % len(_LOADING)]:
+            return ImageOps.exif_transpose(source)
     with Image.open(source, formats=_FORMATS) as image:
         if least:
             _reduce(image, least)

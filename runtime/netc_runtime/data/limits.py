@@ -1,4 +1,4 @@
-"""How large and deep data may be. Each limit is far above real use; docs/limits.md lists them."""
+"""How large and deep data may be. Each limit is far above real use."""
 
 from .errors import Error
 
@@ -7,7 +7,7 @@ MOST_COLUMNS = 250_000
 MOST_CLASSES = 1_000_000
 MOST_DEPTH = 100  # of folders, and of lists and objects in JSON
 
-# A little of a file may stand for much, and much of it for a hundred times that, but no more.
+# Up to a free amount, a file may stand for any multiple of itself.
 _FREE_BYTES, _MOST_RATIO = 1 << 30, 500
 _FREE_CELLS, _MOST_EMPTY = 10_000_000, 100
 

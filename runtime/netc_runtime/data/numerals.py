@@ -19,6 +19,10 @@ _SURE_GROUPED = re.compile(rf"{_SURE}{_GROUPED.pattern}(?=\0)")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
+def _joined(cells: Iterable[Any]) -> str:
+    return "\0".join(["", *[cell for cell in cells if isinstance(cell, str)], ""])
+
+
 class AmbiguousError(ValueError):
     """The number could be read in two ways."""
 
@@ -41,7 +45,7 @@ class Notation:
 
     def reads_as_python(self, cells: Iterable[Any]) -> bool:
         """Whether `float` gives what `read` does, for those of the cells that it takes."""
-        text = "".join([cell for cell in cells if isinstance(cell, str)])
+        text = _joined(cells)
         return "_" not in text and (self.mark == "." or "." not in text)
 
 
@@ -51,7 +55,7 @@ def is_number(cell: str) -> bool:
 
 def proven_notation(cells: Iterable[Any]) -> Notation | None:
     """What the cells that can be read in only one way say of the rest."""
-    text = "\0".join(["", *(cell for cell in cells if isinstance(cell, str)), ""])
+    text = _joined(cells)
     if "." not in text and "," not in text:
         return None
     mark = None
