@@ -24,13 +24,13 @@ from netc_runtime.contract import Contract, Generation
 from netc_runtime.data.text import END
 from netc_runtime.devices import open_session
 from netc_runtime.sampling import Sampling
+from netc_runtime.skeletons import with_mapped_weights
 
 
 @dataclass(frozen=True)
 class Gap:
     layer: str
     difference: float
-    decisive: bool = True  # false where the back ends may rightly differ, so it only names a place
 
 
 def random_inputs(flat: Graph, contract: Contract) -> data.Arrays:
@@ -63,10 +63,15 @@ def random_inputs(flat: Graph, contract: Contract) -> data.Arrays:
     return arrays
 
 
+def decisive_modules(flat: Graph) -> set[str]:
+    """Convolutions and dense layers. Elsewhere the back ends may rightly differ, as in padding."""
+    return {node.module for node in flat.nodes if isinstance(node.op, Towered)}
+
+
 def _seen_by_modules(
     flat: Graph, calls: Mapping[str, list[Any]]
-) -> Iterator[tuple[Value, str, bool, Any]]:
-    """Values that a module took or gave just as the graph has them: (value, layer, sure, array)."""
+) -> Iterator[tuple[Value, str, Any]]:
+    """Values that a module took or gave just as the graph has them: (value, layer, array)."""
     nodes = flat.slice(flat.outputs).nodes
     layers = {value: node.layer for node in nodes for value in node.outputs}
     counts, seen = Counter(node.module for node in nodes), Counter[str]()
@@ -82,8 +87,8 @@ def _seen_by_modules(
         in_order = node.outputs[0].type.axes[:1] == ("C",) and not isinstance(node.op, LayerNorm)
         if in_order or isinstance(node.op, Dense):
             if node.inputs[0] in layers and node.inputs[0].type.dtype == "float32":
-                yield node.inputs[0], layers[node.inputs[0]], False, taken
-            yield node.outputs[0], node.layer, isinstance(node.op, Towered), given
+                yield node.inputs[0], layers[node.inputs[0]], taken
+            yield node.outputs[0], node.layer, given
 
 
 def layer_gaps(
@@ -95,17 +100,18 @@ def layer_gaps(
     calls: Mapping[str, list[Any]],
 ) -> Iterator[Gap]:
     """Inside the network. `calls` holds what each of PyTorch's modules took and gave."""
-    seen = list(_seen_by_modules(flat, calls))
-    proto = onnx.load(path, load_external_data=False)
+    seen = [found for found in _seen_by_modules(flat, calls) if found[-1] is not None]
+    lean = with_mapped_weights(path)  # parsed and serialised, the weights would be three copies
+    proto = onnx.load_from_string(lean if isinstance(lean, bytes) else lean.read_bytes())
     present = {name for node in proto.graph.node for name in node.output}
     wanted = sorted(present & {tensors.get(value, "") for value, *_ in seen})
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
     inner = open_session(proto.SerializeToString(), device, path.parent, tf32=False).run(inputs)
-    for value, layer, decisive, expected in seen:
+    for value, layer, expected in seen:
         found = inner.get(tensors.get(value, ""))
-        if expected is not None and found is not None and expected.shape == found.shape:
+        if found is not None and expected.shape == found.shape:
             rows = slice(1 if value.type.ragged else None)  # only the first row has no padding
-            yield Gap(layer, difference(expected[rows], found[rows]), decisive)
+            yield Gap(layer, difference(expected[rows], found[rows]))
 
 
 def first_stale_layer(path: Path, flat: Graph, arrays: data.Arrays) -> str | None:

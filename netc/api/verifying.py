@@ -1,5 +1,6 @@
 """`netc verify`."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from netc_runtime.contract import Form
 
 from .comparing import (
     Gap,
+    decisive_modules,
     decoder_difference,
     first_edited_layer,
     first_stale_layer,
@@ -73,15 +75,17 @@ def compare(
         raise error("mismatch", f"{path} does not take the inputs that {source} takes")
     inputs, device = random_inputs(flat, model.contract), model.device
 
-    def run_torch(arrays: data.Arrays, count: int) -> tuple[list[Any], dict[str, list[Any]]]:
+    def run_torch(
+        arrays: data.Arrays, count: int, only: Container[str] | None = None
+    ) -> tuple[list[Any], dict[str, list[Any]]]:
         module = load_model(source, network.name, compiled.weights)
-        outputs, calls = trace(module, entry_method(network, chosen), list(arrays.values()))
+        outputs, calls = trace(module, entry_method(network, chosen), list(arrays.values()), only)
         if len(outputs) != count or any(array is None for array in outputs):
             raise error("mismatch", f"{path} does not give the outputs that {source} gives")
         return outputs, calls
 
     if generation := model.contract.generation:
-        worst = decoder_difference(model, generation, inputs, lambda x: run_torch(x, 1)[0][0])
+        worst = decoder_difference(model, generation, inputs, lambda x: run_torch(x, 1, ())[0][0])
         if worst > TOLERANCE:
             arrays = _arrays(compiled)
             layer = first_stale_layer(path, flat, arrays)
@@ -92,13 +96,15 @@ def compare(
     fed = model.contract.with_margins(inputs)
     outputs = model.run(fed)
     del model  # so that the weights are in memory only once
-    expected, calls = run_torch(inputs, len(outputs))
+    # A softmax can hide a wrong layer below it, so the layers with weights count as well.
+    expected, calls = run_torch(inputs, len(outputs), decisive_modules(flat))
     layers = list(layer_gaps(path, device, flat, written.tensors, fed, calls))
     pairs = zip(expected, outputs.items(), strict=True)
-    gaps = [*layers, *(Gap(name, difference(wanted, found)) for wanted, (name, found) in pairs)]
-    # A softmax can hide a wrong layer below it, so the layers with weights count as well.
-    if (worst := max(gap.difference for gap in gaps if gap.decisive)) > TOLERANCE:
-        first = next(gap for gap in gaps if gap.difference > TOLERANCE)
+    ends = [Gap(name, difference(wanted, found)) for wanted, (name, found) in pairs]
+    if (worst := max(gap.difference for gap in (*layers, *ends))) > TOLERANCE:
+        _, calls = run_torch(inputs, len(outputs))  # the layers between, to name the place
+        closer = layer_gaps(path, device, flat, written.tensors, fed, calls)
+        first = next(gap for gap in (*closer, *layers, *ends) if gap.difference > TOLERANCE)
         layer = first_stale_layer(path, flat, _arrays(compiled)) or first.layer
         raise _mismatch(path, source, f"first differ at `{layer}`", first.difference)
     return Verified(path, worst, len({gap.layer for gap in layers}), device)

@@ -2,7 +2,7 @@
 
 import pickle
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,10 @@ def load_model(source: Path, name: str, weights: Path) -> nn.Module:
 
 
 @torch.no_grad()
-def trace(model: nn.Module, method: str, inputs: Sequence[Any]) -> tuple[list[Any], Calls]:
-    """A method's outputs, and what each module that it ran was given and gave."""
+def trace(
+    model: nn.Module, method: str, inputs: Sequence[Any], only: Container[str] | None = None
+) -> tuple[list[Any], Calls]:
+    """A method's outputs, and what each module took and gave; or `only` what those ones gave."""
     calls: Calls = {}
 
     def array(value: Any) -> Any:
@@ -50,11 +52,13 @@ def trace(model: nn.Module, method: str, inputs: Sequence[Any]) -> tuple[list[An
 
     def recorder(path: str) -> Any:
         def record(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
-            calls.setdefault(path, []).append((array(next(iter(arguments), None)), array(output)))
+            taken = array(next(iter(arguments), None)) if only is None else None
+            calls.setdefault(path, []).append((taken, array(output)))
 
         return record
 
-    hooks = [module.register_forward_hook(recorder(path)) for path, module in model.named_modules()]
+    watched = (pair for pair in model.named_modules() if only is None or pair[0] in only)
+    hooks = [module.register_forward_hook(recorder(path)) for path, module in watched]
     try:
         outputs = getattr(model, method)(*map(torch.from_numpy, inputs))
     except Exception as error:

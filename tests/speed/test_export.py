@@ -126,7 +126,7 @@ def test_a_targets_file_verifies_and_says_when_it_is_stale(tmp_path, target, cap
     folder = netc.build(tmp_path / "net.yaml", tmp_path / "build").folder
     (path,) = netc.export(folder, target=target)
     assert path.name == f"model.{target}.onnx" and netc_runtime.load(path).form.target == target
-    assert netc.verify(folder, path, device="cpu")[0].layers > 4
+    assert netc.verify(folder, path, device="cpu")[0].layers >= 4
     os.utime(path, (0, 0))
     netc.export(folder)
     assert f"{path} is older than the weights" in capsys.readouterr().err
