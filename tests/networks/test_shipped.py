@@ -134,7 +134,11 @@ def test_vgg_convolutions_match_torchvision():
 
 @pytest.mark.parametrize("name", ["mnist_cnn", "unet", "regression", "ensemble", "finetune", "xor"])
 def test_back_ends_agree(name):
-    Compiled(SPECS / f"{name}.yaml").assert_agree()
+    from_data = {
+        "regression": ["inputs.features.shape=[3]", "inputs.district.classes=4"],
+        "finetune": ["inputs.label.classes=3"],
+    }
+    Compiled(SPECS / f"{name}.yaml", overrides=from_data.get(name, ())).assert_agree()
 
 
 def test_the_hash_that_stored_weights_carry_never_changes():
