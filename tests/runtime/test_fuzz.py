@@ -78,7 +78,7 @@ def refusals(*calls):
 def test_damaged_metadata(model, tmp_path):
     proto, path, rows = onnx.load(model.path), tmp_path / "a.onnx", model.path.parent / "rows.jsonl"
     (entry,) = (entry for entry in proto.metadata_props if entry.key == "netc")
-    record, chance, refused = json.loads(entry.value), random.Random(0), 0
+    record, chance, refused = json.loads(entry.value), random.Random(ROUNDS), 0
     targets = map(model.contract.target_of, model.contract.outputs)
     pictures = any(isinstance(target, netc_runtime.data.Picture) for target in targets)
     output = tmp_path / ("out" if pictures else "out.csv")
@@ -114,7 +114,7 @@ def odd_value(chance):
 
 
 def test_odd_inputs(model):
-    chance, refused = random.Random(0), 0
+    chance, refused = random.Random(ROUNDS), 0
     settings = ["n", "seed", "temperature", "top_k", "max_length", "keep", "prompt"]
     usual = [
         {"text": "a", "class": "cat"}.get(f.kind, np.zeros((4, 4), "u1")) for f in model.inputs

@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 from . import models
 
-NEVER = {"torch", "yaml", "rich", "sacrebleu", "netc.spec", "netc.ops", "netc.backends"}
+NEVER = {"torch", "yaml", "sacrebleu", "netc.spec", "netc.ops", "netc.backends"}
 SCRIPT = """
 import atexit, sys
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from .. import data
 from ..contract import Contract, Output
 from ..data.examples import Rows
+from ..data.table import all_text
 from ..model import Model
 from ..predictions import Predictions
 from ..sampling import Sampling
@@ -121,7 +122,9 @@ def _shown_columns(part: Part) -> dict[str, Any]:
 def _plain(column: Any, rows: Rows) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column[rows].tolist())
-    cells = map(column.__getitem__, rows.tolist())
+    cells = [column[row] for row in rows.tolist()]
+    if all_text(cells):
+        return cells
     return [cell.tolist() if isinstance(cell, _FROM_NUMPY) else cell for cell in cells]
 
 

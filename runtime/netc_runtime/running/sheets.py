@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -47,7 +48,7 @@ class Sheet:
         self._targets = [(output, contract.target_of(output)) for output in contract.outputs]
         self._write = csv.writer(file, lineterminator="\n").writerow
         self._width = 0
-        self.flush = file.flush
+        self._file = file
 
     def add(self, source: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
         cells = list(map(_as_text, map(source.get, self._columns)))
@@ -60,6 +61,10 @@ class Sheet:
             message = "these inputs give outputs of unequal sizes, which fit no one set of columns"
             raise Error("bad-input", message, "run each size by itself, or use --json")
         self._write(cells)
+
+    def flush(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
 
     def _heading(self, outputs: Mapping[str, Any]) -> list[str]:
         names = dict.fromkeys(self._columns)

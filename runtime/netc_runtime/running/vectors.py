@@ -109,8 +109,8 @@ def write_arrays(model: Model, request: Request, output: Path) -> tuple[list[str
             images.append(predictions.images())
         data.write_png(data.grid(np.concatenate(images)), output)
         return names, unreadable_in(parts)
-    # The list of names is whole before either file is replaced, so that they go together.
-    with saved_sheet(model.contract, ["input"], listed) as sheet, ExitStack() as files:
+    # The list of names is on the disk before either file is replaced, so the two go together.
+    with ExitStack() as files, saved_sheet(model.contract, ["input"], listed) as sheet:
         spools: dict[str, _Spool] = {}
         for some, predictions in groups:
             names += some
