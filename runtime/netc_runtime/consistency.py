@@ -85,7 +85,9 @@ def _check_field(field: Field) -> None:
     if isinstance(field, Image):
         _require(field.shape[0] in (1, 3, 4) and 2 <= (field.levels or 2) <= 256, fault)
         _require(field.interpolation.upper() in PIL.Image.Resampling.__members__, fault)
-        _require({len(field.black or "0"), len(field.white or "1")} <= {1, field.shape[0]}, fault)
+        black, white = field.black or (0,), field.white or (1,)
+        _require({len(black), len(white)} <= {1, field.shape[0]} and black != white, fault)
+        _require(all(abs(grey) < 2**63 for grey in (*black, *white)), fault)
 
 
 def check_contract(contract: "Contract") -> None:
