@@ -140,7 +140,7 @@ def import_model(
         built = build(staging / NETWORK, staging, weights=weights)
         weights.unlink()
         result = importing.read_source(built.models[0])
-        difference = importing.largest_difference(source, inputs, result, spec.inputs)
+        difference = importing.largest_difference(source, inputs, result, spec)
     before = [*(found.port.name for found in inputs), *source.outputs]
     pairs = zip(before, [*spec.inputs, *spec.outputs], strict=True)
     remarks = [note("imported", f"{old!r} is now `{new}`") for old, new in pairs if old != new]

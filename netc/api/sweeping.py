@@ -115,7 +115,7 @@ def sweep(
     requests = [_request(path, found, options) for found in changes]  # a typo stops it here
     folders = [root / folder_name(settings) for settings in variants]
     check_page(root / PAGE)
-    skipped = []
+    skipped: list[bool] = []
     with locked(root):
         for folder, found, request in zip(folders, changes, requests, strict=True):
             print(f"variant {len(skipped) + 1} of {len(folders)}: {folder}", file=sys.stderr)

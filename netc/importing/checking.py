@@ -13,6 +13,7 @@ from netc.ir import show
 from .inputs import Input, free_sizes
 from .source import Array, Source
 from .trials import Trial, planned_for
+from .writing import Spec
 
 _MOST_MAGNIFIED = 1e-2
 _TINY = 1e-30  # an output may be of any size, so nothing counts as small
@@ -91,14 +92,18 @@ def _gap(trial: Trial, name: str, expected: Array, found: Array, sort: bool) -> 
 
 
 def largest_difference(
-    source: Source, inputs: Sequence[Input], imported: Source, names: Sequence[str]
+    source: Source, inputs: Sequence[Input], imported: Source, spec: Spec
 ) -> float:
-    """`names` are the import's for the inputs. Raises if the two compute different things."""
+    """Raises if the two compute different things."""
     wanted, own_wanted, trials = _wanted(source), _wanted(imported), list(_trials(source, inputs))
+    feeds = [trial.own_feed(spec.inputs, imported) for trial, _ in trials]
     try:
-        results = imported.run([trial.own_feed(names, imported) for trial, _ in trials], own_wanted)
+        results = imported.run(feeds, own_wanted)
     except Error as failure:
         raise _mismatch(source, "fail where it runs", failure.diagnostics[0].label) from None
+    if spec.target and spec.target.axis > 1:
+        for found in results:
+            found[0] = np.moveaxis(found[0], 1, spec.target.axis)
     worst = 0.0
     for index, output in enumerate(source.outputs):
         if not any(np.isfinite(expected[index]).all() for _, expected in trials):

@@ -10,7 +10,7 @@ from netc.diagnostics import error
 from netc.ir import CHANNELS, Free, TensorType, default_axes, show
 from netc_runtime.data import Field
 
-from .layers import Layer, View, axis_names, number
+from .layers import MOST_AXES, Layer, View, axis_names, number
 from .source import Array, Port, Source
 from .tracing import Trace
 
@@ -74,6 +74,8 @@ class Input:
         self, random: np.random.Generator, shape: tuple[int, ...], kind: Values
     ) -> tuple[Array, Array]:
         """The same random values as the model takes them, and as the import does."""
+        own: Array
+        given: Array
         if self.classes:
             own = given = random.integers(self.classes, size=shape)
         elif self.kind == "image":
@@ -167,13 +169,11 @@ def read_inputs(
     for port in ports:
         field, rank = fields.get(port.name), len(port.shape) - 1
         if (picture and port is largest) or (port.dtype == "uint8" and rank == 3):
-            inputs.append(
-                _image(port, field, picture if picture and port is largest else Picture())
-            )
-        elif port.dtype.startswith("float") and 1 <= rank <= 6:
-            inputs.append(
-                Input(port, "noise" if field and field.kind == "noise" else "tensor", field)
-            )
+            own = picture if port is largest else None
+            inputs.append(_image(port, field, own or Picture()))
+        elif port.dtype.startswith("float") and 1 <= rank <= MOST_AXES:
+            kind = "noise" if field and field.kind == "noise" else "tensor"
+            inputs.append(Input(port, kind, field))
         elif port.dtype in ("int32", "int64") and rank <= 2:
             stated = getattr(field, "size" if rank == 1 else "count", None)
             if not (classes := stated or _table_rows(source, port.name)):

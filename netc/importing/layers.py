@@ -16,7 +16,7 @@ from netc.ir import CHANNELS, REGISTRY, Dim, TensorType, default_axes
 from .source import Array
 from .tracing import Step, Trace
 
-_SPATIAL_AXES = "GFEDHW"
+_SPATIAL_AXES = "FEDHW"
 MOST_AXES = len(_SPATIAL_AXES) + 1
 
 

@@ -25,6 +25,7 @@ class Target:
     classes: int | None = None
     labels: tuple[str, ...] = ()
     head: Layer | None = None  # the layer whose width is the number of classes
+    axis: int = 1  # of the classes in the model's output; the import has them first
 
 
 def _head(layer: Layer) -> Layer | None:
@@ -98,4 +99,5 @@ def find_target(
     head = _head(scores.layer)
     head = head if head and head.type.channels == count else None
     target = field.name if field else "label"
-    return scores, Target(target, scores.type.shape[1:], count, names, head)
+    axis = 1 + view.names.index(CHANNELS) if scores.type.rank > 1 else 1
+    return scores, Target(target, scores.type.shape[1:], count, names, head, axis)

@@ -108,8 +108,9 @@ class _Plan:
         self._charge(node, [self.tensors[name] for name in read], results)
         if node.op_type in ("Shape", "Size"):
             bounds = {attribute.name: attribute.i for attribute in node.attribute}
-            shape = np.int64(self.tensors[read[0]].shape[bounds.get("start") : bounds.get("end")])
-            self.known[made[0]] = np.asarray(shape if node.op_type == "Shape" else shape.prod())
+            shape = self.tensors[read[0]].shape[bounds.get("start") : bounds.get("end")]
+            value = shape if node.op_type == "Shape" else math.prod(shape)
+            self.known[made[0]] = np.array(value, np.int64)
         elif constant and all(result.size <= _SMALL for result in results.values()):
             self.pending |= dict.fromkeys(made, node)
 

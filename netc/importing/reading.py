@@ -68,7 +68,7 @@ def _tensors(message: Any) -> Iterator[TensorProto]:
     """Wherever they are: in graphs, branches, functions, attributes or sparse tensors."""
     if isinstance(message, TensorProto):  # listing its fields would copy its values
         yield message
-        texts = [message.name, *(entry.value for entry in message.external_data)]
+        texts: list[str | bytes] = [message.name, *(entry.value for entry in message.external_data)]
     else:
         texts = []
         for field, value in message.ListFields():

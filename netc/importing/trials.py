@@ -22,7 +22,7 @@ def _batch(inputs: Sequence[Input], rows: int) -> int:
 def planned_for(
     source: Source, inputs: Sequence[Input], rows: int, sizes: Mapping[str, int]
 ) -> Source:
-    batch, tensors = _batch(inputs, rows), {}
+    batch, tensors = _batch(inputs, rows), dict[str, Tensor]()
     for found in inputs:
         if lengths := _lengths_of(source, found):
             tensors.setdefault(lengths, Tensor.of("int64", (batch,)))

@@ -206,6 +206,14 @@ def test_a_constant_that_follows_a_free_size_fails_the_check(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["net.onnx"]
 
 
+def test_a_class_for_each_pixel_comes_out_first(tmp_path):
+    g = Graph([1, 2, 5, 4])
+    g.Softmax(g.Transpose(g.Conv(X, g.weight(3, 2, 1, 1)), **LAST))
+    path, x = g.save(tmp_path), np.random.default_rng(0).standard_normal((2, 2, 5, 4), np.float32)
+    (found,) = results(netc.import_model(path, tmp_path / "out"), x)
+    assert relative_error(found, row_by_row(path, x)[0].transpose(0, 3, 1, 2)) < 1e-5
+
+
 def test_a_formula_can_follow_an_input_named_x(tmp_path):
     g = Graph([1, 4], name="x")
     g.Mul(g.Tanh(g.Mul("x", 2.0)), 3.0)
