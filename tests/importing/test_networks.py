@@ -102,7 +102,7 @@ def test_alexnet_comes_back_with_its_towers(tmp_path):
     ("name", "overrides"),
     [
         ("xor", []),
-        ("regression", []),
+        ("regression", ["inputs.features.shape=[3]"]),
         ("vae", ["width=8"]),
         ("gan", ["width=4"]),
         ("binary_codes", []),
