@@ -152,6 +152,12 @@ def test_only_real_numbers_are_features(tmp_path, kind):
         read(tmp_path, FEATURES, LABEL, val=0.5)
 
 
+def test_damaged_strings_in_an_npz(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[1], y=np.array([1 << 30], "u4").view("U1"))
+    with refused("bad-data", "a.npz", "not Unicode"):
+        read(tmp_path, FEATURES, LABEL)
+
+
 def test_a_table_beside_its_images_is_the_data(tmp_path, write):
     pictures(tmp_path, "images/1.png", "thumbnails/1.png")
     write("photo,kind\nimages/1.png,cat", "labels.csv")

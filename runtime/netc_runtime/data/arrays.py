@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,8 +41,11 @@ def _reading(path: Path, kind: str) -> Iterator[BinaryIO]:
 
 
 def _require_values(path: Path, array: NDArray[Any]) -> NDArray[Any]:
-    """Rows that take no bytes can be claimed in any number."""
-    if array.ndim and len(array) and not array.nbytes:
+    if array.dtype.kind == "U" and array.nbytes:  # Python fails on these with a SystemError
+        codes = array.reshape(-1).view(f"{array.dtype.byteorder}u4")
+        if codes.max() > sys.maxunicode:
+            raise Error("bad-data", f"{path} has an array of strings that are not Unicode")
+    if array.ndim and len(array) and not array.nbytes:  # these can be claimed in any number
         raise Error("bad-data", f"{path} has an array whose rows are empty: {list(array.shape)}")
     return array
 
