@@ -1,6 +1,7 @@
 """What an entry's ONNX file says about itself: how to feed it, and how to read it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from netc.ir import CHANNELS, Graph, Value
 from netc.ir.network import Decoding, Entry, Network, Record
@@ -68,7 +69,7 @@ def entry_contract(
         _inputs(entry),
         tuple(outputs),
         provenance.trained,
-        provenance.holdout,
+        provenance.holdout and replace(provenance.holdout, marks=""),  # only training needs them
         free_minimums(flat),
         free_maximums(flat),
         generation,

@@ -41,11 +41,12 @@ class Feed:
         known = [field.inheriting(start.fields, overrule=True) for field in inputs]
         self.tables, self.fields, self.holdout = data.read_splits(source, known, start.holdout)
         train, earlier = self.tables["train"], start.holdout
+        held = [table for table in self.tables.values() if table.whole and table is not train]
         if (
             earlier
             and earlier is not self.holdout
-            and train.whole
-            and earlier.resembles(train.whole)
+            and earlier.resembles(train.whole or train)
+            and any(earlier.trained_on(table).any() for table in held)
         ):
             say(
                 "warning: the rows or `split` have changed since these weights were trained, so "

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from netc.diagnostics import error, nearest
+from netc.diagnostics import Diagnostic, error, nearest
 from netc.ir import Graph, Options
 from netc.ir.network import Objective, Stage, Step
 from netc.passes import multiply_adds
@@ -174,7 +174,10 @@ class StageReader:
         has_room = any((image["resize"] or 0) > min(image["shape"][1:]) for image in self.images)
         if isinstance(options, schema.Crop) and not options.pad and not has_room:
             hint = "give the image a `resize` larger than its shape, or write `crop: {pad: 4}`"
-            raise error("bad-option", "`crop` has no room to move in", layer.at, hint=hint)
+            message = "`crop` has no room to move in, so this network cannot train"
+            self.report.add(
+                Diagnostic("bad-option", message, layer.at, hint=hint, severity="warning")
+            )
         return _setting(options)
 
 

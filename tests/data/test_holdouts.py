@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,6 +80,20 @@ def test_an_edited_copy_is_told_from_other_data(write, records, resembles):
     assert holdout.resembles(edited) == resembles
 
 
+@pytest.mark.parametrize("options", [{}, {"by": "id"}])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_trained_row_is_held_out_as_the_data_changes(write, seed, options):
+    records, holdout, trained = [{**r, "id": r["a"] // 2} for r in RECORDS], None, set()
+    for step in range(4):
+        path = write(as_csv(records), "a.csv")
+        found, holdout = split(path, holdout, seed=seed + step // 2, **options)
+        assert not trained & {*found["val"], *found["test"]}
+        assert len(found["val"]) > len(found["test"]) > 0.06 * len(records)
+        trained |= set(found["train"])
+        added = [{**RECORDS[0], "id": i // 2, "a": i} for i in range(1000, 1040)]
+        records = records[3:] + [r | {k: r[k] + 100 * step for k in ("id", "a")} for r in added]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_copies_of_a_row_stay_in_one_split(write, seed):
     records = [*RECORDS, {"a": -1, "b": 0, "kind": "rare"}] * 2
@@ -111,10 +126,11 @@ def test_an_image_and_its_copy_stay_in_one_split(tmp_path):
     assert len(val) > 5 and not train & val
 
 
-def test_going_on_with_edited_rows_says_that_the_split_is_new(write, capsys):
-    path = write(as_csv(RECORDS), "a.csv")
-    start = data.Provenance("", (), holdout=data.read_splits(data.Source(path), FIELDS)[2])
-    for records, warned in [(shuffled(RECORDS), False), (RECORDS[1:], True)]:
+@pytest.mark.parametrize("marked", [False, True])
+def test_going_on_with_edited_rows_warns_if_the_trained_ones_are_unknown(write, capsys, marked):
+    holdout = data.read_splits(data.Source(write(as_csv(RECORDS), "a.csv")), FIELDS)[2]
+    start = data.Provenance("", (), holdout=holdout if marked else replace(holdout, marks=""))
+    for records, warned in [(shuffled(RECORDS), False), (RECORDS[1:], not marked)]:
         Feed(data.Source(write(as_csv(records), "b.csv")), FIELDS, start, torch.device("cpu"), True)
         assert ("were trained on" in "".join(capsys.readouterr())) == warned
 

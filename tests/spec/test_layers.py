@@ -413,7 +413,7 @@ def test_a_crop_needs_room_to_move_in(write):
         train: {augment: [crop]}
     """)
     for setting in ([], ["inputs.image.resize=4"]):
-        assert "no room" in failure(path, setting).message
+        assert "no room" in compile_spec(path, setting).remarks[0].message
     for setting in ("inputs.image.resize=5", "train.augment=[crop: {pad: 1}]"):
         assert compile_spec(path, [setting]).stages[0].settings["augment"][0][0] == "Crop"
     outer = "inputs: {i: {like: m.image}}\nmodules: {m: {spec: net.yaml}}\nlayers: [m]"

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ SPLITS = ("train", "val", "test")
 Parts = NDArray[Any]  # for each row, the index of its split
 
 _SAMPLES = 32
+_MOST_MARKS = 1 << 25  # bytes of the filter, which otherwise has one for each row
 _RUN = 4  # rows in each sample: the digest of one row would confirm a guess at its cells
 
 
@@ -39,6 +41,7 @@ class Holdout:
     by: str | None = None
     columns: list[str] = dataclasses.field(default_factory=list, hash=False)  # none means all
     parts: str = ""  # two bits for each row, in the order of the rows' keys
+    marks: str = ""  # a Bloom filter of the rows, or the groups, that went to `train`
 
     def resembles(self, table: Table) -> bool:
         """Whether `table` holds many of the rows that were divided."""
@@ -49,10 +52,33 @@ class Holdout:
         runs = np.concatenate(_runs(self.keys(table)))
         return 8 * len(sample.intersection(map("{:x}".format, runs.tolist()))) > len(sample)
 
+    def trained_on(self, table: Table) -> NDArray[np.bool_]:
+        """For each row, whether it may have gone to `train`. One in eight of the others say so."""
+        with suppress(Error):  # there may be no marks, or the table may lack the columns
+            keys = row_keys(table, [self.by] if self.by else self.columns or table.columns)
+            marks = _unpacked(self.marks, _MOST_MARKS)
+            return marks[_places(keys, marks)].astype(bool)
+        return np.ones(len(table), bool)
+
     def keys(self, table: Table) -> Keys:
         if not all(map(table.find, self.columns)):
             return np.zeros(0, np.uint64)
         return row_keys(table, self.columns or table.columns)
+
+
+def _places(keys: Keys, marks: NDArray[Any]) -> Keys:
+    return keys % np.uint64(len(marks) - 1)  # odd, as the keys of whole numbers end in zeros
+
+
+def _packed(bits: Any) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(bits).tobytes())).decode()
+
+
+def _unpacked(text: str, most_bytes: int) -> NDArray[np.uint8]:
+    with suppress(ValueError, zlib.error):
+        if packed := zlib.decompressobj().decompress(base64.b64decode(text), most_bytes):
+            return np.unpackbits(np.frombuffer(packed, np.uint8))
+    raise Error("bad-model", "the stored record of the held-out rows is damaged")
 
 
 def _runs(keys: Keys) -> list[Keys]:
@@ -77,9 +103,13 @@ def _in_order(table: Table, holdout: Holdout) -> Parts:
 
 
 def _at_random(
-    table: Table, fields: Sequence[Field], holdout: Holdout, leaders: NDArray[np.int64] | None
+    table: Table,
+    fields: Sequence[Field],
+    holdout: Holdout,
+    leaders: NDArray[np.int64] | None = None,
+    trained: NDArray[np.bool_] | None = None,
 ) -> Parts:
-    """Each row goes where its leader goes."""
+    """Each row goes where its leader goes, and those that have been `trained` on go to `train`."""
     firsts = groups = np.arange(len(table))
     if holdout.by:
         table.require_filled(holdout.by)
@@ -97,13 +127,17 @@ def _at_random(
             np.minimum.at(earliest, classes, np.argsort(order)[groups])
             first_of_class[earliest] = True
     first_of_class[0] = True
-    spare = order[~first_of_class]
-    test, val = (round(share * len(order)) for share in (holdout.test, holdout.val))
+    staying, count = first_of_class, float(len(order))
+    if trained is not None and not trained.all():
+        staying = staying | np.isin(order, groups[trained])
+        count = min(count, (~staying).sum() / (holdout.test + holdout.val))
+    spare = order[~staying]
+    test, val = (round(share * count) for share in (holdout.test, holdout.val))
     parts = np.zeros(len(order), int)
     parts[spare[test : test + val]], parts[spare[:test]] = 1, 2
     if leaders is None:
         return parts[groups]
-    parts[leaders[order[first_of_class]]] = 0
+    parts[leaders[order[staying]]] = 0
     return parts[leaders]
 
 
@@ -113,9 +147,12 @@ def _tables(table: Table, parts: Parts) -> dict[str, Table]:
 
 
 def hold_out(
-    table: Table, fields: Sequence[Field], wanted: Holdout
+    table: Table, fields: Sequence[Field], wanted: Holdout, earlier: Holdout | None = None
 ) -> tuple[dict[str, Table], Holdout]:
-    """Divide a table by the shares of `wanted`, and complete that record."""
+    """Divide a table by the shares of `wanted`, and complete that record.
+
+    If it is an edited copy of the one that `earlier` divided, no row leaves `train`.
+    """
     if table.continuous:
         starts = range(0, len(table) - _RUN + 1, len(table) // _SAMPLES + 1)
         sample = " ".join(table.digest(start, _RUN) for start in starts)
@@ -125,16 +162,20 @@ def hold_out(
     columns = columns if table.named and all(map(table.find, columns)) else []
     keys = row_keys(table, columns or table.columns)
     leaders = None if wanted.by else first_copies(table, fields, keys)
-    parts = _at_random(table, fields, wanted, leaders)
+    trained = earlier.trained_on(table) if earlier and earlier.resembles(table) else None
+    parts = _at_random(table, fields, wanted, leaders, trained)
     ordered = parts[np.argsort(keys, kind="stable")]
-    bits = zlib.compress(np.packbits([ordered == 1, ordered == 2]).tobytes())
+    units = np.unique((row_keys(table, [wanted.by]) if wanted.by else keys)[parts == 0])
+    marks = np.zeros(8 * min(len(units), _MOST_MARKS), bool)
+    marks[_places(units, marks)] = True
     runs = [run for found in _runs(keys) for run in found[:: len(found) // _SAMPLES + 1].tolist()]
     return _tables(table, parts), replace(
         wanted,
         fingerprint=_fingerprint(keys),
         sample=" ".join(map("{:x}".format, runs)),
         columns=columns,
-        parts=base64.b64encode(bits).decode(),
+        parts=_packed([ordered == 1, ordered == 2]),
+        marks=_packed(marks),
     )
 
 
@@ -145,15 +186,11 @@ def divide(table: Table, fields: Sequence[Field], holdout: Holdout) -> dict[str,
             return {}
         if table.continuous:
             return _tables(table, _in_order(table, holdout))
-        return _tables(table, _at_random(table, fields, holdout, None))
+        return _tables(table, _at_random(table, fields, holdout))
     keys = holdout.keys(table)
     if _fingerprint(keys) != holdout.fingerprint:
         return {}
-    try:
-        bits = zlib.decompressobj().decompress(base64.b64decode(holdout.parts), len(keys))
-    except (ValueError, zlib.error):
-        raise Error("bad-model", "the stored record of the held-out rows is damaged") from None
-    val, test = np.unpackbits(np.frombuffer(bits, np.uint8), count=2 * len(keys)).reshape(2, -1)
+    val, test = np.resize(_unpacked(holdout.parts, len(keys)), (2, len(keys)))
     parts = np.empty(len(keys), int)
     parts[np.argsort(keys, kind="stable")] = val + 2 * test
     return _tables(table, parts)

@@ -119,7 +119,7 @@ def find_splits(
         if earlier and _choice(earlier) == _choice(wanted):
             parts, holdout = divide(whole, fields, earlier), earlier
         if not parts:
-            parts, holdout = hold_out(whole, fields, wanted)
+            parts, holdout = hold_out(whole, fields, wanted, earlier)
         tables |= parts
     return {split: tables[split] for split in SPLITS if split in tables}, fields, holdout
 
