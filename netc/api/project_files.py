@@ -15,7 +15,7 @@ from .faults import Location
 from .folder import SPEC, Folder, file_names
 
 _REQUIREMENTS = (
-    "filelock>=3.16\nnumpy>=1.26\npillow>=11.3\nrich>=13.8\nsafetensors>=0.6\n"
+    "filelock>=3.16\nnumpy>=1.26\npillow>=11.3\nrich>=13.8\nsafetensors>=0.8\n"
     "tensorboard>=2.18\ntorch>=2.11\n"
 )
 _HEADER = "# The spec that this folder was built from, with all that it took from other files.\n"
