@@ -6,15 +6,13 @@ import random
 import struct
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-Row = TypeVar("Row")
 WINDOW = 200  # characters in a row of char_rnn.yaml
 
 
-def drawn(rows: Sequence[Row], count: int) -> list[Row]:
+def drawn[Row](rows: Sequence[Row], count: int) -> list[Row]:
     """The same ones in every run. If there are too few, they repeat."""
     return list(itertools.islice(itertools.cycle(random.Random(0).sample(rows, len(rows))), count))
 

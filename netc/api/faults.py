@@ -5,16 +5,15 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from netc.diagnostics import error
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 Location = str | os.PathLike[str]
 
 
-def reporting(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def reporting[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     @functools.wraps(function)
     def wrapper(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         try:

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Option
 
@@ -9,10 +9,10 @@ from netc.diagnostics import error
 from . import options
 from .printing import print_json, remark, reported
 
-Number = TypeVar("Number", int, float)
 
-
-def _numbers(text: str | None, kind: Callable[[str], Number], option: str) -> list[Number] | None:
+def _numbers[Number: (int, float)](
+    text: str | None, kind: Callable[[str], Number], option: str
+) -> list[Number] | None:
     try:
         return None if text is None else [kind(part) for part in text.strip("[]()").split(",")]
     except ValueError:

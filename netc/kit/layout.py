@@ -5,7 +5,7 @@ Every process makes the same calls in the same order, so any method may talk to 
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,6 @@ from torch import Tensor, nn
 
 from . import hardware
 from .data import Error
-
-T = TypeVar("T")
 
 
 class Layout:
@@ -71,11 +69,11 @@ class Layout:
         """For each, whether any process has it."""
         return wishes
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's, by rank."""
         return [value]
 
-    def lead(self, job: Callable[[], T]) -> T:
+    def lead[T](self, job: Callable[[], T]) -> T:
         """Only the leader does the job. All get its result, or its error."""
         return job()
 
@@ -92,12 +90,12 @@ class Processes(Layout):
         dist.all_reduce(votes)
         return tuple(map(bool, votes.tolist()))
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         values = [value] * self.count
         dist.all_gather_object(values, value)
         return values
 
-    def lead(self, job: Callable[[], T]) -> T:
+    def lead[T](self, job: Callable[[], T]) -> T:
         outcome: list[object] = [None]
         if self.leader:
             try:

@@ -2,12 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-Source = TypeVar("Source")
 _BEHIND = 2  # batches that the device may have yet to finish
 
 
@@ -16,7 +15,7 @@ def can_read_late(device: torch.device, optimizers: Sequence[torch.optim.Optimiz
     return device.type == "cuda" and all(one.defaults.get("fused") for one in optimizers)
 
 
-class LossReader(Generic[Source]):
+class LossReader[Source]:
     """Calls `read` with each loss as a number, and with what it came from."""
 
     def __init__(

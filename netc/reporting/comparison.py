@@ -4,7 +4,6 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from netc.passes import inline, parameter_count
 
@@ -15,7 +14,6 @@ from .markup import Html, Section, number, page, remark, row, table, tag
 from .runs import Run, figures
 
 _FEW_KEYS, _LONGEST_VALUE = 4, 120
-Key = TypeVar("Key")
 
 
 @dataclass
@@ -70,7 +68,7 @@ def _groups(runs: Sequence[Run]) -> tuple[list[_Group], list[str]]:
     return groups, keys
 
 
-def _gathered(mappings: Iterable[Mapping[Key, float]]) -> dict[Key, list[float]]:
+def _gathered[Key](mappings: Iterable[Mapping[Key, float]]) -> dict[Key, list[float]]:
     found: dict[Key, list[float]] = {}
     for mapping in mappings:
         for key, value in mapping.items():
@@ -78,7 +76,7 @@ def _gathered(mappings: Iterable[Mapping[Key, float]]) -> dict[Key, list[float]]
     return found
 
 
-def _means(mappings: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
+def _means[Key](mappings: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
     return {key: sum(values) / len(values) for key, values in _gathered(mappings).items()}
 
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import PIL.Image
@@ -17,7 +16,6 @@ GENERATOR = '<meta name="generator" content="netc report">'
 _POLICY = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src-attr 'unsafe-inline'"
 )
-Item = TypeVar("Item")
 
 
 class Html(str):
@@ -104,7 +102,7 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
-def spaced(items: Sequence[Item], most: int) -> list[Item]:
+def spaced[Item](items: Sequence[Item], most: int) -> list[Item]:
     """Evenly spaced, with the first and the last."""
     places = np.linspace(0, len(items) - 1, min(len(items), most))
     return [items[math.floor(place + 0.5)] for place in places]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,8 +13,6 @@ from netc.ir import Options
 from netc.ir.dims import TracedFloat, TracedInt
 
 from .document import Item, spelling_hint
-
-Model = TypeVar("Model", bound=Options)
 
 SYNONYMS = {  # what other libraries call things
     **dict.fromkeys(["conv1d", "conv2d", "conv3d", "convolution"], "conv"),
@@ -107,7 +105,9 @@ def _is_traced(value: Any) -> bool:
     return isinstance(value, TracedInt | TracedFloat)
 
 
-def validate(model: type[Model], item: Item, what: str, also: Iterable[str] = ()) -> Model:
+def validate[Model: Options](
+    model: type[Model], item: Item, what: str, also: Iterable[str] = ()
+) -> Model:
     """The mapping as a model. Null counts as not given. `also` are keys that the caller took."""
     items = {key: inner for key, inner in item.mapping(what).items() if inner.value is not None}
     values = {key: inner.plain() for key, inner in items.items()}
@@ -170,7 +170,9 @@ def _bad_value(key: str, item: Item, problems: list[Any], what: str) -> Diagnost
     )
 
 
-def choose(item: Item, what: str, kinds: dict[str, type[Model]]) -> tuple[str, Model]:
+def choose[Model: Options](
+    item: Item, what: str, kinds: dict[str, type[Model]]
+) -> tuple[str, Model]:
     """Validate `name` or `{type: name, ...}` against the model of that name."""
     is_mapping = isinstance(item.value, dict)
     tag = item.get("type") if is_mapping else item

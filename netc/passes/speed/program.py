@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,9 @@ from netc.ir.graph import join
 from netc.ops._towers import Towered
 
 Array = NDArray[Any]
-Kind = TypeVar("Kind", bound=Op)
 
 
-def recast(op: Any, kind: type[Kind], **options: Any) -> Kind:
+def recast[Kind: Op](op: Any, kind: type[Kind], **options: Any) -> Kind:
     """The same options, as an op of a subclass."""
     return cast(Kind, kind.model_construct(**{**dict(op), **options}))
 

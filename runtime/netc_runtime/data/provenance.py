@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -26,7 +26,6 @@ _KINDS: dict[str, type[Field]] = {
     f.kind: f for f in (Image, Mask, Class, Labels, Tensor, Date, Frames, Text, Noise)
 }
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
-Record = TypeVar("Record")
 
 
 def field_from_json(record: dict[str, Any]) -> Field:
@@ -55,7 +54,7 @@ def parse_versioned(text: str | bytes, newest: int, path: Path | str) -> dict[st
     return record
 
 
-def load_record(text: str, path: Path, build: Callable[..., Record]) -> Record:
+def load_record[Record](text: str, path: Path, build: Callable[..., Record]) -> Record:
     """`build` takes the record's keys as arguments."""
     try:
         record = parse_versioned(text, FORMAT, path)
