@@ -67,7 +67,8 @@ class Holdout:
 
 
 def _places(keys: Keys, marks: NDArray[Any]) -> Keys:
-    return keys % np.uint64(len(marks) - 1)  # odd, as the keys of whole numbers end in zeros
+    """Mixed again, as the keys of small whole numbers have few bits that differ."""
+    return mixed([keys] * 3) % np.uint64(len(marks))
 
 
 def _packed(bits: Any) -> str:
