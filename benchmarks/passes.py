@@ -30,7 +30,7 @@ from netc_runtime.data.splits import bind
 def models(draft: Draft, scratch: Path) -> dict[str, netc_runtime.Model]:
     passes = [*TARGETS["cpu"].simplify, *TARGETS["cpu"].specialise]
     whole = apply(passes, draft.plain)
-    rows, found = best_rows(whole), {}
+    rows, found = best_rows(draft.plain), {}
     variants = {"nothing": (whole, rows)} | ({"pieces": (whole, None)} if rows else {})
     for left_out in passes[1:]:  # the first only clears the way for the others
         program = apply([one for one in passes if one is not left_out], draft.plain)
@@ -56,6 +56,7 @@ def main(build: str, location: str, large: str = "32") -> None:
     for size, calls in ((1, 16), (int(large), 1)):
         batches = itertools.cycle([arrays for _, arrays in examples.in_order(size)])
         work = {name: lambda m=m, b=batches: m.run_batch(next(b)) for name, m in loaded.items()}
+        alternate(work, 1, 2)  # the third large batch opens a second session
         seconds.append(alternate(work, 5, calls))
     print_machine()
     print_columns("Without", "Batch 1", f"Batch {large}")

@@ -46,6 +46,8 @@ def _check_same(draft: Draft, program: Program, scratch: Path) -> None:
 
 
 def write_form(draft: Draft, source: data.Source | None, max_loss: float, path: Path) -> Form:
+    if draft.form.target == "cpu":
+        draft = replace(draft, form=replace(draft.form, rows=best_rows(draft.plain)))
     # Not in the build folder, where a command that takes the lock clears scratch folders away.
     with tempfile.TemporaryDirectory(prefix="netc-export-") as scratch:
         if draft.form.precision != "fp32":
@@ -53,7 +55,5 @@ def write_form(draft: Draft, source: data.Source | None, max_loss: float, path: 
         program = draft.specialised(draft.simplified())
         if draft.form.target != "portable":
             _check_same(draft, program, Path(scratch))
-        if draft.form.target == "cpu":
-            draft = replace(draft, form=replace(draft.form, rows=best_rows(program)))
         draft.write(program, path)
         return draft.form

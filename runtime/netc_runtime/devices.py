@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .contract import read_form
 from .data import Error, listing
 from .gpu import providers
 from .gpu.buffers import Memory
 from .gpu.gate import GATE
 from .gpu.replays import Replays, graph_obstacle, shape_obstacle
 from .gpu.session import GpuSession
+from .lanes import PiecewiseSession
 from .outline import Outline
 from .placement import left_to
 from .sessions import CPU, Recipe, Session, Settings, first_line, is_out_of_memory
@@ -49,12 +51,15 @@ class _Obstacle(Exception):
 
 def _on_cpu(recipe: Recipe, reason: str) -> Session:
     try:
-        return Session(recipe.create([CPU]), recipe.name, "cpu", reason)
+        native = recipe.create([CPU])
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         if is_out_of_memory(error):
             raise Error("out-of-memory", f"{recipe.name} does not fit in memory") from None
         Outline(recipe).check_external()  # these name the usual causes better
         raise Error("bad-model", f"cannot load {recipe.name}: {first_line(error)}") from None
+    if rows := read_form(native.get_modelmeta().custom_metadata_map).rows:
+        return PiecewiseSession(native, recipe, reason, rows)
+    return Session(native, recipe.name, "cpu", reason)
 
 
 def _on_gpu(recipe: Recipe, outline: Outline, device: Device, reason: str | None) -> Session:

@@ -76,8 +76,6 @@ class Model:
         self.device = self.session.device
         self.device_reason = self.session.reason
         self.form = read_form(metadata)
-        if self.device == "cpu":
-            self.session.most_rows = self.form.rows
 
     def _check_metadata(self) -> None:
         ends = self.session.native.get_inputs(), self.session.native.get_outputs()

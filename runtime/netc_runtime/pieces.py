@@ -30,7 +30,11 @@ class Pieces:
     @staticmethod
     def of(feed: Tensors) -> "Pieces":
         rows = next(iter(feed.values())).shape[0]
-        return Pieces(rows, -(-rows // most_rows(total_bytes(feed) // rows)))
+        return Pieces.at_most(rows, most_rows(total_bytes(feed) // rows))
+
+    @staticmethod
+    def at_most(rows: int, size: int) -> "Pieces":
+        return Pieces(rows, -(-rows // size))
 
     @property
     def size(self) -> int:

@@ -3,15 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime as ort
 
 from .data import Error
-from .pieces import Pieces
 from .pieces import Tensors as Tensors
 from .skeletons import with_mapped_weights
 
@@ -44,12 +42,15 @@ class Recipe:
     model: Path | bytes
     settings: Settings
     folder: Path  # of its external weights
+    _versions: set[object] = field(default_factory=set)  # of the file, as each session found it
 
     @property
     def name(self) -> str:
         return str(self.model) if isinstance(self.model, Path) else "the model"
 
     def create(self, providers: list[Any]) -> Any:
+        later = bool(self._versions)
+        self._note_version()
         options = ort.SessionOptions()
         options.log_severity_level = 4  # failures come back as exceptions, and are reported once
         options.intra_op_num_threads = self.settings.threads or 0
@@ -65,7 +66,16 @@ class Recipe:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         # Idle threads stay awake for a call that follows at once, then leave the cores to decoding.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "5000")
-        return ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+        native = ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+        self._note_version()
+        if later and len(self._versions) > 1:  # it must have the weights of the first session
+            raise RuntimeError("the file changed while it was in use")
+        return native
+
+    def _note_version(self) -> None:
+        if isinstance(self.model, Path):
+            found = self.model.stat()
+            self._versions.add((found.st_ino, found.st_size, found.st_mtime_ns))
 
 
 def first_line(error: Exception) -> str:
@@ -80,7 +90,6 @@ class Session:
     """Runs NumPy arrays as they are. ONNX Runtime allows that from any number of threads."""
 
     gpu: int | None = None  # the number of the one that it runs on
-    most_rows: int | None = None  # a larger batch runs in pieces, which stay in the cache
 
     def __init__(self, native: Any, name: str, device: str, reason: str) -> None:
         self.native = native  # the onnxruntime.InferenceSession
@@ -96,9 +105,6 @@ class Session:
         return "off: the model is on the CPU"
 
     def run(self, feed: Tensors) -> Tensors:
-        if self.most_rows and (rows := len(next(iter(feed.values())))) > self.most_rows:
-            pieces = Pieces(rows, -(-rows // self.most_rows))
-            return pieces.join(list(map(self.run, pieces.cut(feed))), np.concatenate)
         try:
             return dict(zip(self.outputs, self._run(self.outputs, feed, None), strict=True))
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base

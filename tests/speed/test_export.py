@@ -171,7 +171,7 @@ def test_a_cpu_file_runs_a_large_batch_in_pieces(tmp_path):
         )
     )
     folder = netc.build(tmp_path / "net.yaml", tmp_path / "build").folder
-    model, sizes = netc_runtime.load(netc.export(folder, target="cpu")[0], "cpu"), []
+    model, sizes = netc_runtime.load(netc.export(folder, target="cpu")[0], "cpu", threads=2), []
     native = model.session._run
     model.session._run = lambda names, feed, _: (
         sizes.append(len(feed["x"])) or native(names, feed, _)

@@ -2,16 +2,18 @@
 
 import math
 
+from netc.ops.convolution import Convolution
+
 from .program import Program
-from .winograd import WinogradConv
 
 _CACHED_BYTES = 12 << 20  # of the largest value, so that a layer's inputs and results fit in L3
+_MOST_BYTES = 512 << 20  # of weights, as running pieces side by side takes a second copy
 _REREAD = 16  # each piece reads all the weights, which may be this many times its largest value
 
 
 def best_rows(program: Program) -> int | None:
-    """Only Winograd's tiles gain from it, and sizes must be known."""
-    if not any(isinstance(node.op, WinogradConv) for node in program.graph.nodes):
+    """Only convolutions gain from it, and sizes must be known."""
+    if not any(isinstance(node.op, Convolution) for node in program.graph.nodes):
         return None
     types = [value.type for value in program.producers]
     shapes = [[*found.shape, *(size for _, size in found.folded)] for found in types]
@@ -21,4 +23,4 @@ def best_rows(program: Program) -> int | None:
     largest = 4 * max(map(math.prod, sizes))
     weights = sum(4 * w.size for node in program.graph.nodes for w in node.weights.values())
     rows = max(_CACHED_BYTES, weights / _REREAD) / largest
-    return 1 << max(round(math.log2(rows)), 0)
+    return 1 << max(round(math.log2(rows)), 0) if weights < _MOST_BYTES else None
