@@ -1,4 +1,4 @@
-"""The commands of docs/experiments.md."""
+"""The commands of docs/networks.md."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_every_variant_in_the_docs_compiles():
-    page = (ROOT / "docs/experiments.md").read_text(encoding="utf-8").replace("\\\n", "")
+    page = (ROOT / "docs/networks.md").read_text(encoding="utf-8").replace("\\\n", "")
     commands = list(map(shlex.split, re.findall(r"^netc train (.*)", page, re.M)))
     assert {ROOT / words[0] for words in commands} == set(ROOT.glob("specs/experiments/*.yaml"))
     for spec, *words in commands:
