@@ -8,7 +8,7 @@ import torch
 
 from netc.kit import Samples
 from netc.kit.samples import decoded
-from tests.ops.harness import onnx_model
+from tests.ops.harness import left_to_defaults, onnx_model
 from tests.runtime.test_gpu import MISSING
 
 from .models import MODELS, by_cumulative_share, draw, sampler
@@ -112,3 +112,8 @@ def test_cuda_draws_the_same_pixels(name, incremental):
     pixels, scores = by_hand(name, inputs)
     np.testing.assert_array_equal(found["image"], pixels)
     np.testing.assert_allclose(found["image_score"], scores, rtol=1e-2)  # TF32 is on
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_decoder_leaves_no_attribute_to_a_default(name):
+    assert not left_to_defaults(onnx_model(compiled(name)).proto)

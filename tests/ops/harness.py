@@ -1,17 +1,29 @@
 """Small networks written in one call, and the comparison of their three descriptions."""
 
 import numpy as np
+import onnx
 import pytest
 
 import netc
 from netc.api.onnx_files import Draft
+from netc.backends.onnx.graph import OPSET
 from netc.ir import REGISTRY
 from netc_runtime.contract import Form
 from netc_runtime.data import Provenance
+from netc_runtime.outline import with_bodies
 from tests.support import Compiled, compile_document
 
 # Values are near 1 inside a network, so an output far below that holds little but their rounding.
 LEAST_SCALE = 0.05
+# Attributes that another one or an input replaces, and those whose absence means "all".
+OMITTED = {
+    "auto_pad": None,
+    "output_shape": "ConvTranspose",
+    "num_outputs": "Split",
+    "axes": "Resize",
+    "end": "Shape",
+    **dict.fromkeys(["clip", "activation_alpha", "activation_beta"]),  # of recurrent layers
+}
 
 
 def spec(inputs, *layers, **sections):
@@ -87,3 +99,17 @@ def assert_three_ways(compiled, compare_values=True, positive=False):
                     np.abs(expected).max(), LEAST_SCALE
                 )
                 assert error < 1e-4, value.name
+
+
+def left_to_defaults(proto):
+    """What its nodes leave to ONNX: attributes, padding, and which axes of size 1 to squeeze."""
+    found = set()
+    for node in (node for graph in with_bodies(proto.graph) for node in graph.node):
+        written = {attribute.name for attribute in node.attribute}
+        unwritten = onnx.defs.get_schema(node.op_type, OPSET).attributes.keys() - written
+        left = {name for name in unwritten if OMITTED.get(name, "") not in (None, node.op_type)}
+        left |= written & {"auto_pad"}
+        if node.op_type == "Squeeze" and not node.input[1:]:
+            left.add("axes")
+        found |= {f"{node.op_type}.{name}" for name in left}
+    return found

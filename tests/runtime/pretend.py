@@ -3,6 +3,7 @@
 import threading
 from types import SimpleNamespace
 
+import onnx
 import onnxruntime as ort
 
 from netc_runtime import checking, devices
@@ -64,6 +65,8 @@ class _Session(_Real):
         self.captures = bool(switches & next(iter(chosen.values())).keys())
         self.runs = []  # the address and shape of each input and output that was bound
         self.threads = set()
+        proto = onnx.load_from_string(model if isinstance(model, bytes) else model.read_bytes())
+        self.operators = {node.op_type for node in proto.graph.node}
 
     def get_providers(self):
         return [*self.options, CPU]

@@ -186,3 +186,15 @@ def test_the_real_provider_without_a_gpu(path, monkeypatch, capfd):
     with refused("device", "cannot run on CUDA"):
         netc_runtime.load(path, "cuda")
     assert capfd.readouterr().out == ""
+
+
+def test_the_probe_runs_a_convolution(machine, path):
+    """cuDNN is loaded only then, so a session that opens proves nothing."""
+
+    def without_cudnn(session):
+        if "Conv" in session.operators:
+            raise RuntimeError("no cuDNN")
+
+    machine.before_run = without_cudnn
+    with refused("device", "(no cuDNN)"):
+        netc_runtime.load(path, "cuda")

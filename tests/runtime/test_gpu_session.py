@@ -9,6 +9,7 @@ import torch
 
 import netc_runtime
 from netc_runtime import checking, pieces
+from netc_runtime.contract import Output
 from netc_runtime.gpu import replays
 from netc_runtime.gpu.buffers import Buffers
 from netc_runtime.gpu.gate import Gate
@@ -84,6 +85,18 @@ def test_no_capture_while_another_thread_may_use_torch(machine, tmp_path, monkey
         ("(float[N,T] x) => (float[N,T] y) { y = Neg(x) }", {}, "free axes"),
         ("(float[N,2] x) => (int64[2,M] y) { y = NonZero(x) }", {}, "`NonZero`"),
         ("(float[N,2] x) => (float[N,2] y) { y = RandomNormalLike(x) }", {}, "`RandomNormalLike`"),
+        (
+            """(float[N,2] x) => (float[N,2] y) <float zero = {0}> {
+                total = ReduceSum<keepdims = 0>(x)
+                positive = Greater(total, zero)
+                y = If<
+                    then_branch = a () => (float[N,2] kept) { kept = Identity(x) },
+                    else_branch = b () => (float[N,2] turned) { turned = Neg(x) }
+                >(positive)
+            }""",
+            {},
+            "`If`",
+        ),
         ("(float[N,2] x) => (seq(float[N,2]) y) { y = SequenceConstruct(x) }", {}, "numeric"),
         (
             "(float[N,2] x, float k) => (float[N,2] y) <float k = {2}> { y = Mul(x, k) }",
@@ -260,3 +273,16 @@ def test_a_capture_is_alone_on_the_gpu():
     with ThreadPoolExecutor(6) as pool:
         seen = list(pool.map(enter, (["shared"] * 5 + ["alone"]) * 20))
     assert all(ways == ["alone"] for ways in seen if "alone" in ways)
+
+
+@pytest.mark.parametrize("bad", [-1, 3])
+@pytest.mark.parametrize("form", [dict, on_torch])
+def test_an_id_outside_the_table_gets_the_cpus_error(machine, tmp_path, bad, form):
+    """CUDA's Gather would read zeros, or wrap."""
+    graph = "(int64[N] kind) => (float[N] y) <float[3] t = {1, 2, 3}> { y = Gather(t, kind) }"
+    path = models.save(tmp_path / "a.onnx", graph, [models.KIND], [Output("y", None, "numbers")])
+    feed, words = {"kind": np.array([0, bad])}, f"the id {bad}; ids run from 0 to 2"
+    with refused("bad-input", words):
+        netc_runtime.load(path, "cpu").run(feed)
+    with refused("bad-input", words):
+        netc_runtime.load(path, "cuda").run(form(feed))

@@ -32,6 +32,19 @@ def test_predict_takes_an_image_in_any_form(tmp_path):
         assert model.predict(photo=three)["out"].tolist() == [[1, 2, 3]] * 3
 
 
+def test_a_turned_jpeg_is_upright_in_training_and_in_inference(tmp_path):
+    exif, path = PIL.Image.Exif(), tmp_path / "a.jpg"
+    exif[0x0112] = 6
+    PIL.Image.fromarray(np.uint8([[0, 0, 255, 255]] * 2)).save(path, exif=exif, quality=100)
+    photo = data.Image("photo", (1, 4, 2))
+    tables, fields, _ = data.read_splits(data.Source(tmp_path, val=0), [photo])
+    ((_, batch),) = data.Examples(fields, tables["train"]).in_order(1)
+    graph = "(uint8[N,4,2,1] photo) => (float[N,4,2,1] out) { out = Cast<to = 1>(photo) }"
+    model = models.load(tmp_path, graph, [photo], [Output("out", None, "numbers")])
+    for pixels in (batch["photo"], model.predict(path)["out"]):
+        assert (pixels[0, ..., 0] > 127).tolist() == [[0, 0], [0, 0], [1, 1], [1, 1]]
+
+
 def test_an_image_is_prepared_as_for_training(tmp_path):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6

@@ -9,6 +9,7 @@ import pytest
 
 from netc.ir import REGISTRY
 from netc_runtime.data.text import END, PAD, START, UNKNOWN
+from tests.ops.harness import left_to_defaults
 from tests.support import ROOT
 
 from .rows import TEXT
@@ -194,3 +195,9 @@ def test_the_op_of_the_manual_decodes_with_its_step_and_without(monkeypatch, req
 def test_a_decoder_is_the_same_file_each_time(tmp_path):
     paths = [writer("transformer").export("beam", tmp_path / f"{n}.onnx") for n in range(3)]
     assert len({path.read_bytes() for path in paths}) == 1
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_decoder_leaves_no_attribute_to_a_default(search, tmp_path):
+    path = shared_writer("transformer").export(search, tmp_path / "model.onnx")
+    assert not left_to_defaults(onnx.load(path))

@@ -17,6 +17,7 @@ from netc.api.comparing import random_inputs
 from netc.commands import app
 from netc.passes.speed import half, int8
 from netc.spec import dump
+from tests.runtime.pretend import CUDA, Machine
 from tests.sequences import writers
 from tests.support import SPECS, relative_error
 from tests.training.projects import Project, pictures, write_pictures
@@ -214,3 +215,12 @@ def test_another_command_in_the_folder_does_not_spoil_an_export(tmp_path, monkey
     monkeypatch.setattr(precision, "find_ranges", meanwhile)
     (path,) = netc.export(folder, precision="fp16", data=tmp_path / "rows.csv")
     assert comparison(path)["points_lost"] <= 1
+
+
+def test_verifying_turns_tf32_off(tmp_path, monkeypatch):
+    (tmp_path / "net.yaml").write_text(dump(CLASSIFIER))
+    folder = netc.build(tmp_path / "net.yaml", tmp_path / "build").folder
+    (path,) = netc.export(folder, target="cuda")
+    machine = Machine(monkeypatch, tmp_path)
+    netc.verify(folder, path, device="cuda")
+    assert {session.options[CUDA]["use_tf32"] for session in machine.sessions} == {"0"}

@@ -80,7 +80,12 @@ def test_the_largest_inputs_and_weights_do_not_saturate(shape, layer):
     draft = draft_of(network(shape, layer), weights=ones)
     x = np.ones([2, *(3 if size == "T" else size for size in shape)], np.float32)
     taps = next(iter(ones.values()))[0].size
-    np.testing.assert_allclose(run(draft, lowered(draft, int8, x=x), x=x), taps + 1, rtol=0.01)
+    program = lowered(draft, int8, x=x)
+    np.testing.assert_allclose(run(draft, program, x=x), taps + 1, rtol=0.01)
+    # A processor with VNNI would hide it: the others add two products in 16 bits.
+    (weight,) = (a for a in program.arrays.values() if a.dtype == np.int8 and a.ndim > 1)
+    depthwise = weight.shape[:2] == (64, 1)
+    assert depthwise or 2 * 255 * int(weight.max()) < 2**15
 
 
 @pytest.mark.parametrize(
