@@ -81,7 +81,9 @@ def compare(
         module = load_model(source, network.name, compiled.weights)
         outputs, calls = trace(module, entry_method(network, chosen), list(arrays.values()), only)
         if len(outputs) != count or any(array is None for array in outputs):
-            raise error("mismatch", f"{path} does not give the outputs that {source} gives")
+            message = f"{path} does not give the outputs that {source} gives"
+            hint = "if an earlier netc wrote model.py, run `netc build` again; undo any edit to it"
+            raise error("mismatch", message, hint=hint)
         return outputs, calls
 
     if generation := model.contract.generation:

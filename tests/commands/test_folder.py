@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 from safetensors.torch import save_file
 
 import netc
@@ -12,6 +13,7 @@ from netc.api import building, exporting
 from netc.backends.onnx import saving
 from netc.diagnostics import error
 from netc.kit.learner import Learner
+from netc.spec import dump
 from tests.training.projects import (
     HIDDEN,
     OUT,
@@ -281,3 +283,19 @@ def test_a_run_that_left_no_checkpoint_starts_again_on_its_data(tmp_path, in_pro
     assert (trained.run, len(trained.history)) == (1, 3)
     shutil.rmtree(tmp_path / "build/runs")
     assert refusal(netc.train, spec, tmp_path / "build", data=data, resume=True).code == "no-run"
+
+
+def test_verify_says_to_build_again_if_an_earlier_netc_gave_model_py_one_output(tmp_path):
+    inputs = {name: {"type": "tensor", "shape": [1]} for name in "xyz"}
+    layers = [{"dense": {"name": f"{n}_out", "from": "x", "units": 1, "predicts": n}} for n in "yz"]
+    spec, folder = tmp_path / "net.yaml", tmp_path / "build"
+    spec.write_text(dump({"inputs": inputs, "layers": layers, "outputs": ["z_out"]}))
+    netc.build(spec, folder)
+    for path in (spec, folder / "spec.yaml"):  # as 0.3.0 read it without `outputs`
+        values = yaml.safe_load(path.read_text())
+        del values["outputs"]
+        path.write_text(dump(values))
+    netc.export(folder)
+    assert "`netc build` again" in refusal(netc.verify, folder, device="cpu").hint
+    netc.build(spec, folder, force=True)  # only because spec.yaml was edited above
+    assert netc.verify(folder, device="cpu")[0].difference < 1e-5
