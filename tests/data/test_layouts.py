@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -156,6 +158,16 @@ def test_damaged_strings_in_an_npz(tmp_path):
     np.savez(tmp_path / "a.npz", x=[1], y=np.array([1 << 30], "u4").view("U1"))
     with refused("bad-data", "a.npz", "not Unicode"):
         read(tmp_path, FEATURES, LABEL)
+
+
+@pytest.mark.parametrize("damage", [b"'\\escr'", b"1if 0or"])
+def test_a_damaged_header_in_an_npz_gives_no_warning(tmp_path, recwarn, damage):
+    np.save(tmp_path / "x.npy", [1])
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("x.npy", (tmp_path / "x.npy").read_bytes().replace(b"'descr'", damage))
+    with refused("bad-data", "a.npz"):
+        read(tmp_path / "a.npz", FEATURES)
+    assert not recwarn.list
 
 
 def test_a_table_beside_its_images_is_the_data(tmp_path, write):

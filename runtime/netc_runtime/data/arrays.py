@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +30,8 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 def _reading(path: Path, kind: str) -> Iterator[BinaryIO]:
     if not os.path.exists(path):
         raise Error("no-data", f"{path} does not exist")
-    with path.open("rb") as file:
+    # NumPy reads a header as Python source, of which a damaged one draws Python's own warnings.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         try:
             yield file
         except Error:
