@@ -18,6 +18,7 @@ from .reads import about_to_read
 
 VERSION = 1
 _MOST_PROBLEMS, _LONGEST_HINT = 50, 200
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _INT = re.compile(r"[-+]?[0-9]{1,300}|0x[0-9a-fA-F]{1,200}|0o[0-7]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -152,8 +153,8 @@ def _scalar(text: str) -> Any:
 
 class _Reader:
     def __init__(self, text: str, source: SourceText, shift: int) -> None:
-        self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self.source, self.shift = source, shift
+        self.text, self.source, self.shift = text, source, shift
+        self.events = yaml.parse(text, _LOADER)
         self.anchors: dict[str, tuple[Item, int]] = {}  # each with the number of its values
         self.values = self.aliased = 0
         self.problems: list[Diagnostic] = []
@@ -171,7 +172,25 @@ class _Reader:
         width = end.column - start.column if end and end.line == start.line else 1
         return Position(self.source, start.line + 1, start.column + 1 + self.shift, width)
 
+    def count_layers(self) -> None:
+        """Refuse too long a list of them now: building values takes five times as long."""
+        depth, count, key, start = 0, 0, None, None
+        for event in yaml.parse(self.text, _LOADER):
+            if isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+                continue
+            if depth == 1:
+                is_layers = key == "layers" and isinstance(event, yaml.SequenceStartEvent)
+                key, start = getattr(event, "value", None), event.start_mark if is_layers else None
+            elif depth == 2 and start and (count := count + 1) > limits.LAYERS:
+                raise limits.too_many_layers(self.position(start))
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            if depth > limits.YAML_DEPTH:  # the parser slows with depth, and `item` refuses it
+                return
+
     def document(self) -> Item:
+        if self.text.count("-") + self.text.count(",") >= limits.LAYERS:
+            self.count_layers()
         found = None
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):

@@ -48,6 +48,8 @@ PAST_A_LIMIT = {  # the words of the refusal, and a function that gives the spec
     "modules": ("20 deep", lambda: files("modules: {{m: {{spec: {}.yaml}}}}", 30)),
     "doubling imports": ("200 files", lambda: files("imports: [{0}.yaml, {0}.yaml]", 18)),
     "repeat": ("layers", lambda: VECTOR + "layers: [relu: {repeat: 1000000000}]"),
+    "written layers": ("layers", lambda: VECTOR + "layers:\n" + "- dense: 4\n" * 100_001),
+    "depth among many values": ("64 deep", lambda: "p: " + "[1," * 500_000),
     "repeat by a shape": ("layers", lambda: VECTOR + "layers: [relu: {repeat: $v.size ** 9}]"),
     "many repeats": ("layers", lambda: VECTOR + "layers:\n" + "- relu: {repeat: 999}\n" * 101),
     "repeat by default": (
@@ -139,3 +141,11 @@ def test_a_network_at_the_limit_is_accepted(write, monkeypatch):
     assert len(compile_spec(path).graph.nodes) == 4
     assert failure(path, ["n=5"]).code == "too-large"
     assert failure(path, ["n=$v.size + 1"]).code == "too-large"
+
+
+def test_written_layers_are_counted_exactly(write, monkeypatch):
+    monkeypatch.setattr(limits, "LAYERS", 3)
+    spec = VECTOR + "params: {layers: [1, 2, 3, 4]}\nlayers: [dense: {units: 4}, relu, relu"
+    assert len(compile_spec(write(spec + "]")).graph.nodes) == 3
+    found = failure(write(spec + ", relu]"))
+    assert (found.code, found.position.line) == ("too-large", 3)

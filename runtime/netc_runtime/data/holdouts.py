@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .errors import Error
 from .fields import Class, Field
+from .limits import MOST_CLASSES
 from .row_keys import Keys, first_copies, mixed, row_keys
 from .table import Table
 
@@ -159,6 +160,9 @@ def hold_out(
         sample = " ".join(table.digest(start, _RUN) for start in starts)
         holdout = replace(wanted, fingerprint=table.fingerprint(), sample=sample)
         return _tables(table, _in_order(table, wanted)), holdout
+    for field in fields if len(table) > MOST_CLASSES else ():
+        if isinstance(field, Class):
+            field.names(table)  # it refuses too many, and far sooner than the rows have their keys
     columns = sorted({column for field in fields for column in field.columns(table)})
     columns = columns if table.named and all(map(table.find, columns)) else []
     keys = row_keys(table, columns or table.columns)

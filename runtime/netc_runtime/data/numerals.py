@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACES = "\u00a0\u202f'\u2019"  # marks that group digits and are never a decimal mark
@@ -50,7 +51,7 @@ class Notation:
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell) is not None
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def proven_notation(cells: Iterable[Any]) -> Notation | None:

@@ -48,8 +48,8 @@ def _stands_out(table: Table, row: int) -> bool:
 
 def without_totals(table: Table, openings: Sequence[str]) -> Table:
     """`openings` is each row's first filled cell. `Total` may be a class, so the numbers decide."""
-    words = Counter(cell for cell in openings if len(cell) < 40 and _WORD.fullmatch(cell))
-    marked = [row for row, cell in enumerate(openings) if cell in words]
+    words = {c: n for c, n in Counter(openings).items() if len(c) < 40 and _WORD.fullmatch(c)}
+    marked = [row for row, cell in enumerate(openings) if cell in words] if words else []
     sections = zip([-1, *marked], marked, strict=False)
     totals = {row for start, row in sections if _adds_up(table, row, range(start + 1, row))}
     if len(marked) > 2 * len(totals) + 3:  # the word is common, and some rows add up by chance
@@ -61,7 +61,7 @@ def without_totals(table: Table, openings: Sequence[str]) -> Table:
     for row in (row for row in marked if plain and row > plain[-1] and row not in totals):
         if _adds_up(table, row, plain):
             totals.add(row)
-        elif words[openings[row]] == 1 and _stands_out(table, row):
+        elif words.get(openings[row]) == 1 and _stands_out(table, row):
             raise Error(
                 "bad-data",
                 f"{table.origin}, row {table.line(row)}: `{openings[row]}` looks like a summary "
