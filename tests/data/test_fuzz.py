@@ -1,11 +1,9 @@
-"""Damaged files give rows or an `Error`, quickly. `NETC_DATA_CASES=20000` makes the run longer."""
+"""Damaged files give rows or an `Error`, quickly."""
 
 import gzip
 import io
 import json
-import os
 import random
-import signal
 import tarfile
 import zipfile
 from contextlib import contextmanager, suppress
@@ -17,13 +15,13 @@ import pytest
 
 from netc_runtime import data
 from netc_runtime.data import downloads
+from tests.fuzz import seeds, within
 
 from .samples import IMAGE, LABEL
 
 resource = pytest.importorskip("resource")
 
-CASES = int(os.environ.get("NETC_DATA_CASES", "30"))  # for each reader
-FIRST = int(os.environ.get("NETC_DATA_SEED", "0"))
+CASES = 30  # for each reader
 PIECES = [
     *(bytes([byte]) for byte in b"\0\xff\x7f\x80,;|\t\n\r \"'\\{}[]().-_e019/"),
     *(b"\xff\xff\xff\x7f", b"\0\0\0\0", b"9" * 5000, b"[" * 900, b"a" * 300, b"\r\n", b"\n\n"),
@@ -211,19 +209,15 @@ def archives(folder, choose):
 
 
 @contextmanager
-def capped(seconds=5, memory=1 << 30):
-    """In CPU time, and where the system says what is mapped, in memory on top of that."""
+def capped(memory=1 << 30):
+    """On top of what is mapped, where the system says how much that is."""
     limits, usage = resource.getrlimit(resource.RLIMIT_AS), Path("/proc/self/statm")
     if usage.exists() and limits[0] == resource.RLIM_INFINITY:
         mapped = int(usage.read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped + memory, limits[1]))
-    handler = signal.signal(signal.SIGPROF, lambda *_: pytest.fail("it hangs"))
-    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
         resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
@@ -245,10 +239,10 @@ READERS = [
 @pytest.mark.parametrize("reader", READERS)
 def test_no_traceback_and_no_hang(tmp_path, monkeypatch, reader):
     monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 1 << 20)  # larger ones only take longer
-    for seed in range(FIRST, FIRST + CASES):
+    for seed in seeds(CASES):
         try:
-            with capped(), suppress(data.Error):
+            with capped(), within(cpu_seconds=5), suppress(data.Error):
                 reader(tmp_path, random.Random(seed))
         except BaseException as error:
-            error.add_note(f"NETC_DATA_SEED={seed}")
+            error.add_note(f"NETC_FUZZ_SEED={seed}")
             raise

@@ -1,7 +1,6 @@
-"""Random models, whole and damaged. NETC_IMPORTS=2000 makes it longer."""
+"""Random models, whole and damaged."""
 
 import faulthandler
-import os
 import shutil
 
 import numpy as np
@@ -10,12 +9,13 @@ import pytest
 
 import netc
 from netc.importing import limits
+from tests.fuzz import seeds
 from tests.support import relative_error
 
 from .fuzzing import damaged, valid_model
 from .graphs import results
 
-MODELS, DAMAGES = int(os.environ.get("NETC_IMPORTS", "10")), 6
+MODELS, DAMAGES = 10, 6
 # Low, so that a model just inside them is quick, and one that slips past them stands out.
 LIMITS = {"MOST_VALUES": 2**23, "MOST_INPUT_VALUES": 2**20, "MOST_OPERATIONS": 10**9}
 
@@ -72,14 +72,14 @@ def _low_limits(monkeypatch):
 
 
 def test_a_model_is_imported_or_refused_with_an_error(tmp_path):
-    imported, codes = 0, set()
-    for seed in range(MODELS):
+    imported, codes = [], set()
+    for seed in seeds(MODELS):
         print("seed", seed)
         faulthandler.dump_traceback_later(120, exit=True, file=2)
         model = valid_model(seed, run)
-        imported += check_whole(model, tmp_path)
+        imported.append(check_whole(model, tmp_path))
         for turn in range(DAMAGES):
             found = attempt(damaged(model, DAMAGES * seed + turn), tmp_path)
             codes.add(found.diagnostics[0].code if isinstance(found, netc.Error) else "imported")
-    assert imported > MODELS / 2
+    assert sum(imported) > len(imported) / 2
     assert {"bad-model", "imported"} <= codes

@@ -1,10 +1,9 @@
-"""Damaged metadata and odd inputs end in an error of netc's own. NETC_FUZZ=N makes it longer."""
+"""Damaged metadata and odd inputs end in an error of netc's own."""
 
 import copy
 import functools
 import json
 import operator
-import os
 import random
 
 import numpy as np
@@ -14,10 +13,11 @@ import pytest
 
 import netc
 import netc_runtime
+from tests.fuzz import seeds
 
 from . import models, networks
 
-ROUNDS = int(os.environ.get("NETC_FUZZ", 12))
+ROUNDS = 12
 JUNK = [None, True, 0, 1, 2, 3, -1, 5000, 10**7, 10**30, 0.5, float("nan"), "", "x", "logits"]
 JUNK += [[], [0], [1, 2], ["x"], [[1]], {}, {"x": 1}, "generated", "text", "image", "kind", "mask"]
 NETWORKS = {
@@ -78,7 +78,7 @@ def refusals(*calls):
 def test_damaged_metadata(model, tmp_path):
     proto, path, rows = onnx.load(model.path), tmp_path / "a.onnx", model.path.parent / "rows.jsonl"
     (entry,) = (entry for entry in proto.metadata_props if entry.key == "netc")
-    record, chance, refused = json.loads(entry.value), random.Random(ROUNDS), 0
+    record, refused = json.loads(entry.value), []
     targets = map(model.contract.target_of, model.contract.outputs)
     pictures = any(isinstance(target, netc_runtime.data.Picture) for target in targets)
     output = tmp_path / ("out" if pictures else "out.csv")
@@ -92,13 +92,13 @@ def test_damaged_metadata(model, tmp_path):
         )
 
     assert len(netc.run(model, rows, output=output).rows) == 1
-    for _ in range(ROUNDS):
-        changed, place = damaged(record, chance)
+    for seed in seeds(ROUNDS):
+        changed, place = damaged(record, random.Random(seed))
         entry.value = json.dumps(changed)
         onnx.save(proto, path)
-        print(place, entry.value)
-        refused += refusals(use)
-    assert refused > ROUNDS // 4
+        print(seed, place, entry.value)
+        refused.append(refusals(use))
+    assert sum(refused) > len(refused) // 4
 
 
 def odd_value(chance):
@@ -114,19 +114,21 @@ def odd_value(chance):
 
 
 def test_odd_inputs(model):
-    chance, refused = random.Random(ROUNDS), 0
+    refused = []
     settings = ["n", "seed", "temperature", "top_k", "max_length", "keep", "prompt"]
     usual = [
         {"text": "a", "class": "cat"}.get(f.kind, np.zeros((4, 4), "u1")) for f in model.inputs
     ]
-    for _ in range(5 * ROUNDS):
+    for seed in seeds(5 * ROUNDS):
+        chance = random.Random(seed)
         values = [odd_value(chance) for _ in model.inputs]
         feed = {name: odd_value(chance) for name in model.signature.required}
         setting = {chance.choice(settings): chance.choice([odd_value(chance), *JUNK[:7], 10**12])}
-        print(values, feed, setting)
-        refused += refusals(
+        print(seed, values, feed, setting)
+        count = refusals(
             functools.partial(model.predict, *values),
             functools.partial(model.run, feed),
             functools.partial(model.generate, *usual, **setting),
         )
-    assert refused > 5 * ROUNDS
+        refused.append(count)
+    assert sum(refused) > len(refused)

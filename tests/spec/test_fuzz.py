@@ -1,19 +1,11 @@
-"""Whatever a spec holds, the result is a diagnostic, or code that Python can parse.
-
-`NETC_FUZZ_SECONDS=600 pytest -s tests/spec/test_fuzz.py` gives each fuzzer that long, from the
-seed `NETC_FUZZ_SEED`.
-"""
+"""Whatever a spec holds, the result is a diagnostic, or code that Python can parse."""
 
 import ast
-import itertools
-import os
 import resource
 import shutil
-import signal
 import time
 import traceback
 from collections import Counter
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -22,33 +14,18 @@ import netc
 from netc.backends.pytorch import write_model, write_train
 from netc.passes import function_hash, inline
 from netc.spec import compile_spec, dump
+from tests.fuzz import Hang, seeds, within
 from tests.support import SPECS
 
 from . import fuzzing
 from .helpers import hash_of
 
 FOLDER = Path(__file__).parent / "fuzz"
-SECONDS = float(os.environ.get("NETC_FUZZ_SECONDS", "0"))
-FIRST_SEED = int(os.environ.get("NETC_FUZZ_SEED", "0"))
 CASES, MOST_CPU_SECONDS, MOST_NEW_KILOBYTES = 120, 10, 500_000
 
 
-@contextmanager
-def bounded():
-    def hung(number, frame):
-        raise TimeoutError("it hangs")
-
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-    handler, before = signal.signal(signal.SIGPROF, hung), peak()
-    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
-    assert peak() - before < MOST_NEW_KILOBYTES
+def peak_kilobytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def outcome(path, overrides):
@@ -68,13 +45,6 @@ def outcome(path, overrides):
     return "accepted"
 
 
-def seeds():
-    if not SECONDS:
-        return range(CASES)
-    end = time.monotonic() + SECONDS
-    return itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(FIRST_SEED))
-
-
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_the_specs_are_valid_before_the_damage(path):
     assert compile_spec(path).remarks == ()
@@ -86,13 +56,15 @@ def test_any_spec_gives_a_diagnostic_or_valid_code(tmp_path, fuzzer):
     shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
     specs = sorted(tmp_path.rglob("*.yaml")) + 5 * sorted(FOLDER.glob("*.yaml"))
     outcomes, faults, start = Counter(), {}, time.process_time()
-    for seed in seeds():
+    for seed in seeds(CASES):
         text, overrides = fuzzer(seed, specs)
         (path := tmp_path / "net.yaml").write_bytes(text)
         try:
-            with bounded():
+            before = peak_kilobytes()
+            with within(MOST_CPU_SECONDS):
                 outcomes[outcome(path, overrides)] += 1
-        except Exception as failure:
+            assert peak_kilobytes() - before < MOST_NEW_KILOBYTES
+        except (Exception, Hang) as failure:
             frame = traceback.extract_tb(failure.__traceback__)[-1]
             if faults.setdefault((frame.filename, frame.lineno), seed) == seed:
                 report = "".join(traceback.format_exception(failure, limit=-4))
