@@ -13,9 +13,10 @@ from typing import Any
 from netc.diagnostics import error
 from netc.spec import Overrides
 from netc_runtime import data
+from netc_runtime.data.provenance import parse_versioned
 
 Sweeps = Mapping[str, Sequence[Any]] | Sequence[str]
-RECORD = "variant.json"
+RECORD, _FORMAT = "variant.json", 1
 _LONGEST_NAME, _MOST_VARIANTS = 80, 10_000
 # A quote opens text only where a YAML value can start, so the one in `it's` does not.
 _PIECE = re.compile(r"""(?:^|(?<=[\s,\[{(=]))(?:"(?:\\.|[^"\\])*"|'[^']*(?:''[^']*)*')|.""", re.S)
@@ -100,12 +101,13 @@ class Record:
     code: str | None = None  # the error's
 
     def write(self, folder: Path) -> None:
-        data.write_text(folder / RECORD, json.dumps(vars(self), indent=1) + "\n")
+        record = {"format": _FORMAT, **vars(self)}
+        data.write_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
 
     @classmethod
     def read(cls, folder: Path) -> "Record | None":
         try:
-            return cls(**json.loads((folder / RECORD).read_text(encoding="utf-8")))
+            return cls(**parse_versioned((folder / RECORD).read_bytes(), _FORMAT, folder / RECORD))
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return None
 

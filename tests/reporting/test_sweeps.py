@@ -16,7 +16,7 @@ from netc.commands import app
 from netc.kit.runs import Run
 from netc.spec import compile_spec, dump
 from tests.commands.conftest import in_process  # noqa: F401
-from tests.training.projects import points
+from tests.training.projects import points, refusal
 
 from .pages import NASTY, cells, read_page, text
 
@@ -190,3 +190,15 @@ def test_a_report_reads_the_validation_rows_of_the_run_s_own_data(write, tmp_pat
     assert "rows.jsonl does not exist" in found.notes[0] and "Confusion" not in found.sections
     moved = netc.report(trained.folder, data=tmp_path / "moved.jsonl")
     assert lead in text(read_page(moved.page)["confusion"])
+
+
+def test_a_variants_record_may_have_no_format_and_not_a_newer_one(spec, tmp_path):
+    def resumed(**changes):
+        path.write_text(json.dumps(record | changes))
+        return netc.sweep(spec, "seed=1", tmp_path / "out", resume=True)
+
+    netc.sweep(spec, "seed=1", tmp_path / "out")
+    record = json.loads((path := tmp_path / "out/seed=1/variant.json").read_text())
+    assert record.pop("format") == 1
+    assert resumed().variants[0].skipped
+    assert refusal(resumed, format=2).code == "newer-format"
