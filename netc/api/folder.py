@@ -141,7 +141,7 @@ class Folder:
         """An empty folder on the same disk, with the lock held: the next holder clears it away."""
         with (
             data.locked(self.path),
-            tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch,
+            tempfile.TemporaryDirectory(prefix=data.PARTIAL, dir=self.path) as scratch,
         ):
             yield Path(scratch)
 

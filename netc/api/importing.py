@@ -52,7 +52,7 @@ def _check_free(folder: Path) -> None:
     """What a killed import has left does not count, unless it had only to move its files."""
     if folder.is_dir():
         Folder(folder)
-    own = (".lock", ".partial-")
+    own = (data.LOCK, data.PARTIAL)
     if folder.is_file() or any(not path.name.startswith(own) for path in folder.glob("*")):
         hint = "-o names a new or an empty folder"
         raise error("exists", f"{folder} is there already, and is not empty", hint=hint)
@@ -64,17 +64,17 @@ def _filling(folder: Path) -> Iterator[Path]:
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     with data.locked(folder):
         _check_free(folder)
-        staging = folder / ".partial-import"
+        staging = folder / f"{data.PARTIAL}import"
         try:
             yield staging
         except BaseException:
             shutil.rmtree(staging, ignore_errors=True)
             with suppress(OSError):  # something else may have been put there meanwhile
-                (folder / ".lock").unlink(missing_ok=True)
+                (folder / data.LOCK).unlink(missing_ok=True)
                 for path in made:
                     path.rmdir()
             raise
-        (staging / ".lock").unlink(missing_ok=True)
+        (staging / data.LOCK).unlink(missing_ok=True)
         updates.apply(staging, folder)
 
 

@@ -299,3 +299,9 @@ def test_verify_says_to_build_again_if_an_earlier_netc_gave_model_py_one_output(
     assert "`netc build` again" in refusal(netc.verify, folder, device="cpu").hint
     netc.build(spec, folder, force=True)  # only because spec.yaml was edited above
     assert netc.verify(folder, device="cpu")[0].difference < 1e-5
+
+
+def test_a_users_folder_that_is_named_like_a_scratch_file_stays(project):
+    (own := project.folder / ".tmp_notes").mkdir()
+    netc.export(project.folder)
+    assert own.is_dir()

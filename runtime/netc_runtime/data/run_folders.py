@@ -17,9 +17,9 @@ PENDING = ".pending"  # an update that a killed command did not finish
 REQUEST, LAST, BEST = "request.json", "last.safetensors", "best.safetensors"
 RUN_STATE = "netc.run"  # in the metadata of LAST
 _FORMAT = 1  # of MANIFEST, REQUEST and RUN_STATE
-_LOCK = ".lock"
+LOCK, PARTIAL = ".lock", ".partial-"  # a folder whose name starts so goes with the lock
 # What a killed command leaves. safetensors writes to a `.tmp` file of its own first.
-_SCRATCH_FOLDERS = (".partial-*", "runs/.partial-*")
+_SCRATCH_FOLDERS = (f"{PARTIAL}*", f"runs/{PARTIAL}*")
 _SCRATCH_FILES = (
     ".*.safetensors.*.partial",
     ".tmp??????",
@@ -34,7 +34,7 @@ def _sweep(folder: Path) -> None:
         for path in folder.glob(pattern):
             shutil.rmtree(path, ignore_errors=True)
     for pattern in _SCRATCH_FILES:
-        for path in folder.glob(pattern):
+        for path in filter(Path.is_file, folder.glob(pattern)):
             path.unlink()
 
 
@@ -44,7 +44,7 @@ def locked(folder: Path) -> Iterator[None]:
     import filelock  # inference has no need of it
 
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.resolve() / _LOCK, timeout=0, is_singleton=True)
+    lock = filelock.FileLock(folder.resolve() / LOCK, timeout=0, is_singleton=True)
     try:
         held = lock.acquire()
     except filelock.Timeout:
@@ -118,7 +118,7 @@ def begin_run(folder: Path, request: dict[str, Any]) -> Path:
         request = {"weights": read_request(last)["weights"], **request}  # only netc knows them
     else:
         run = folder / "runs" / str(int(last.name) + 1 if last else 1)
-        scratch = run.with_name(f".partial-{run.name}")
+        scratch = run.with_name(PARTIAL + run.name)
     if (folder / SPEC).exists():  # so that its weights outlive a change of the spec
         with replacing(scratch / SPEC, durable=True) as copy:
             shutil.copyfile(folder / SPEC, copy)
@@ -128,7 +128,7 @@ def begin_run(folder: Path, request: dict[str, Any]) -> Path:
 
 def discard_run(run: Path) -> None:
     """Of one that could not begin: it must not take a number, nor be what --resume finds."""
-    shutil.rmtree(run.rename(run.with_name(f".partial-{run.name}")))
+    shutil.rmtree(run.rename(run.with_name(PARTIAL + run.name)))
     if not any(run.parent.iterdir()):
         run.parent.rmdir()
 
