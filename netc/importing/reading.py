@@ -113,7 +113,7 @@ def _check_tensors(path: Path, tensors: list[TensorProto]) -> None:
 
 def _array(path: Path, tensor: TensorProto) -> Array:
     if external_data_helper.uses_external_data(tensor):
-        # Older versions of onnx load the values into the message, where they would stay.
+        # onnx 1.23.0 loads the values into the message, where they would stay.
         tensor = TensorProto.FromString(tensor.SerializeToString())
     array = numpy_helper.to_array(tensor, str(path.parent.resolve()))
     return array.astype(np.float32) if array.dtype == np.float16 else array

@@ -21,6 +21,8 @@ from netc.ir import (
     show,
 )
 
+from ._onnx import transposed
+
 Sizes = Count | tuple[Count, ...]
 Padding = Amount | tuple[Amount, ...] | Literal["same", "valid", "causal"]
 
@@ -72,7 +74,7 @@ def onnx_move(graph: OnnxWriter, tensor: str, rank: int, source: int, target: in
     """Move one axis of a tensor; `rank` and the axes count the batch."""
     order = [axis for axis in range(rank) if axis != source]
     order.insert(target, source)
-    return tensor if source == target else graph.node("Transpose", tensor, perm=order)
+    return tensor if source == target else transposed(graph, tensor, *order)
 
 
 def onnx_channels_first(graph: OnnxWriter, x: Operand, apply: Callable[[str], str]) -> str:

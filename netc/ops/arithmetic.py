@@ -1,6 +1,7 @@
 """Ops that combine several values, and reductions over named axes."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -106,8 +107,7 @@ class Combine(Op):
     def torch(self, code: TorchWriter, *inputs: Operand) -> str:
         terms, join = list(map(str, inputs)), f" {self.forms[0]} ".join
         while len(terms) > _MOST_TERMS:
-            starts = range(0, len(terms), _MOST_TERMS)
-            terms = [f"({join(terms[start : start + _MOST_TERMS])})" for start in starts]
+            terms = [f"({join(group)})" for group in itertools.batched(terms, _MOST_TERMS)]
         return join(terms)
 
     def onnx(self, graph: OnnxWriter, *inputs: Operand) -> str:

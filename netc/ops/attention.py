@@ -298,7 +298,7 @@ class MultiHead(Op, op="multihead"):
         """By head: queries [N, H, T, D], keys [N, H, D, S] and values [N, H, S, D]."""
         orders = ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
         return [
-            graph.node("Transpose", self._projected(graph, source, part), perm=order)
+            transposed(graph, self._projected(graph, source, part), *order)
             for part, (source, order) in enumerate(zip((x, memory, memory), orders, strict=True))
         ]
 

@@ -27,7 +27,7 @@ from netc.ir import (
     show,
 )
 
-from ._onnx import TO_THE_END, reshaped, sliced
+from ._onnx import TO_THE_END, reshaped, sliced, transposed
 from ._ragged import OWN_PLACES
 from ._windows import onnx_move
 
@@ -122,7 +122,7 @@ class Transpose(Op, op="transpose"):
         return call(f"{x}.permute", 0, *(axis + 1 for axis in self._order(x.type)))
 
     def onnx(self, graph: OnnxWriter, x: Operand) -> str:
-        return graph.node("Transpose", x, perm=[0, *(axis + 1 for axis in self._order(x.type))])
+        return transposed(graph, x, 0, *(axis + 1 for axis in self._order(x.type)))
 
 
 class Slice(Op, op="slice"):

@@ -25,7 +25,7 @@ _DATE_FORMATS = [
 
 
 def _path(table: data.Table, cell: Any) -> Path:
-    return table.base / str(cell).replace("\\", "/")
+    return Path(data.file_of(cell, table.base))
 
 
 def _image_binding(table: data.Table, name: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import onnx
 
+from netc.ops._onnx import reshaped
 from netc_runtime.data import Image
 from netc_runtime.outline import with_bodies
 
@@ -48,7 +49,7 @@ def _frame(graph: Writer, field: Image) -> str:
     start = count("Div", count("Add", margin, odd), two)
     pixels = graph.node("Slice", pixels, start, count("Add", start, ints(field.size)), axes)
     # The engine then knows every later size, as it does without these nodes.
-    return graph.node("Reshape", pixels, ints([-1, *field.size, field.shape[0]]), allowzero=0)
+    return reshaped(graph, pixels, -1, *field.size, field.shape[0])
 
 
 def add_framing(graph: onnx.GraphProto, fields: Sequence[Image]) -> None:

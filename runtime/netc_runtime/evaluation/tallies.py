@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ from ..contract import Output
 from ..data import Arrays, Class, Error, Examples, Field, Frames, Image, Labels, Mask, Text
 from ..data.text import UNKNOWN
 from ..predictions import Predictions, label_names
-
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 _MOST_TAGS = 200  # an aligned text with more tokens holds words, which are not listed
 
@@ -55,25 +53,28 @@ def likelihood_metrics(nats: float, tokens: int, unknown: int, field: Text) -> d
     return metrics | ({"unknown": unknown / tokens} if unknown else {})
 
 
-def _class_row(name: str, right: int, actual: int, guessed: int) -> dict[str, Any]:
-    return {
-        "label": name,
-        "count": int(actual),
-        "precision": _ratio(right, guessed),
-        "recall": _ratio(right, actual),
-        "f1": _ratio(2 * right, actual + guessed),
-    }
-
-
-def _class_rows(names: Iterable[str], counts: NDArray[np.int64]) -> list[dict[str, Any]]:
-    found = zip(names, *counts, strict=True)
-    return [_class_row(name, *own) for name, *own in found if any(own)]
+def _class_rows(
+    names: Iterable[str], counts: Iterable[NDArray[np.int64]], iou: bool = False
+) -> list[dict[str, Any]]:
+    """For each class that occurs or is guessed. `counts` are the right, actual and guessed."""
+    return [
+        {
+            "label": name,
+            "count": int(actual),
+            "precision": _ratio(right, guessed),
+            "recall": _ratio(right, actual),
+            "f1": _ratio(2 * right, actual + guessed),
+            **({"iou": _ratio(right, actual + guessed - right)} if iou else {}),
+        }
+        for name, right, actual, guessed in zip(names, *counts, strict=True)
+        if actual or guessed
+    ]
 
 
 def _area_under_curve(negatives: NDArray[Any], positives: NDArray[Any]) -> float:
     """The share of pairs in which the positive scores higher. A tie counts as a half."""
     ordered = np.sort(negatives)
-    halves = sum(np.searchsorted(ordered, positives, side).sum() for side in _SIDES)
+    halves = (ordered.searchsorted(positives) + ordered.searchsorted(positives, "right")).sum()
     return _ratio(halves / 2, len(negatives) * len(positives))
 
 
@@ -103,15 +104,8 @@ class _ClassTally:
             found.append(rows[known & (answers == answer), 1])
 
     def scores(self) -> Scores:
-        classes = []
-        for name, right, actual, guessed in zip(
-            self.names, self.right, self.actual, self.guessed, strict=True
-        ):
-            row = _class_row(name, right, actual, guessed)
-            if isinstance(self.field, Mask):
-                row["iou"] = _ratio(right, actual + guessed - right)
-            if actual or guessed:
-                classes.append(row)
+        counts = self.right, self.actual, self.guessed
+        classes = _class_rows(self.names, counts, iou=isinstance(self.field, Mask))
         metrics = {"top1": _ratio(self.right.sum(), self.actual.sum())}
         if isinstance(self.field, Mask):
             metrics["mean_iou"] = float(np.mean([row["iou"] for row in classes]))
