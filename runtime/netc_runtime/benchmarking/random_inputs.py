@@ -104,7 +104,7 @@ class RandomInputs:
         if dtype.kind == "f":
             return random.random(shape, np.float32).astype(dtype, copy=False)
         if dtype == np.uint8:
-            return random.integers(256, size=shape, dtype=dtype)
+            return random.integers(256, size=shape, dtype=np.uint8)
         if not self._contract:
             return np.ones(shape, dtype)  # fit for an id, a length and a mask alike
         fields = (*self._contract.fields, *filter(None, [self._contract.prompt]))
@@ -112,5 +112,5 @@ class RandomInputs:
         if isinstance(field, Text):
             return np.asarray(random.choice(np.arange(END + 1, field.size or 0), shape), dtype)
         if isinstance(field, Class | Mask):
-            return random.integers(field.count or 1, size=shape, dtype=dtype)
+            return np.asarray(random.integers(field.count or 1, size=shape), dtype)
         return np.full(shape, shapes[name.removesuffix("_lengths")][1], dtype)

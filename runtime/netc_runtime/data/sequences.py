@@ -33,7 +33,7 @@ class RaggedRows:
     def take(self, rows: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Those rows, padded with zeros to the longest of them, and their lengths."""
         lengths = self.lengths[rows]
-        places = np.arange(max(lengths.max(), self.shortest, 1))
+        places = np.arange(max(int(lengths.max()), self.shortest, 1))
         real = places < lengths[:, None]
         array = np.zeros((*real.shape, *self.values.shape[1:]), self.values.dtype)
         array[real] = self.values[(self._starts[rows, None] + places)[real]]
