@@ -21,7 +21,7 @@ FORMATS = ("onnx", "triton", "web")
 _MANIFEST = ".netc-export.json"
 _MAX_BATCH = 32
 
-WriteModel = Callable[[Draft, Path], Form]
+type WriteModel = Callable[[Draft, Path], Form]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from netc.diagnostics import error
 
-Location = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 
 
 def reporting[**Parameters, Result](

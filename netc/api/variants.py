@@ -15,7 +15,7 @@ from netc.spec import Overrides
 from netc_runtime import data
 from netc_runtime.data.provenance import parse_versioned
 
-Sweeps = Mapping[str, Sequence[Any]] | Sequence[str]
+type Sweeps = Mapping[str, Sequence[Any]] | Sequence[str]
 RECORD, _FORMAT = "variant.json", 1
 _LONGEST_NAME, _MOST_VARIANTS = 80, 10_000
 # A quote opens text only where a YAML value can start, so the one in `it's` does not.

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-Point = tuple[float, float]
-Clicks = Mapping[str, int]  # from a part's path to the view that a click on it shows
+type Point = tuple[float, float]
+type Clicks = Mapping[str, int]  # from a part's path to the view that a click on it shows
 
 PAPER, INK, MUTED, WIRE, CROSSING = "#ffffff", "#1f2328", "#59636e", "#6e7781", "#cf222e"
 SIZE, LINE = 12, 15  # of text, and from one line to the next

@@ -14,7 +14,7 @@ from .folding import is_hidden, is_map, layers
 from .wiring import Wiring, wiring
 from .wording import describe, kernel_of, parameters_text
 
-Kind = Literal["input", "weights", "plain", "folded"]
+type Kind = Literal["input", "weights", "plain", "folded"]
 
 
 @dataclass(eq=False)

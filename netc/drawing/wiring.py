@@ -5,7 +5,7 @@ from collections.abc import Collection
 from netc.ir import Graph, Node, Value
 from netc.passes.towers import Splitter
 
-Wiring = frozenset[tuple[int, int]]  # (the tower that is read, the tower that reads it)
+type Wiring = frozenset[tuple[int, int]]  # (the tower that is read, the tower that reads it)
 
 
 def straight(towers: int) -> Wiring:

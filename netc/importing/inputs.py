@@ -18,7 +18,7 @@ _CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "InstanceNorma
 _CHANNELS_LAST = ("MatMul", "LayerNormalization")
 _COLOURS = (1, 3, 4)
 _LARGE = 50  # where clipping shows, and an LRN with the usual alpha
-Values = Literal["normal", "positive", "large"]
+type Values = Literal["normal", "positive", "large"]
 # Of the fields of a model that netc wrote: each option, with its default.
 _CARRIED: dict[str, dict[str, object]] = {
     "image": {"resize": None, "fit_by": "crop", "interpolation": "bilinear", "dither": False},

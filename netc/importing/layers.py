@@ -67,7 +67,7 @@ class View:
         return None not in self.axes and len(self.axes) == self.type.rank
 
 
-Converter = Callable[["Builder", Step], View | Sequence[View]]
+type Converter = Callable[[Builder, Step], View | Sequence[View]]
 CONVERTERS: dict[str, Converter] = {}
 
 

@@ -16,8 +16,8 @@ from netc.ops.lrn import Lrn
 
 from .tracing import Step, Trace
 
-Found = dict[str, Any]
-Rewrite = Callable[[Trace, Found], tuple[str, dict[str, Any]] | None]
+type Found = dict[str, Any]
+type Rewrite = Callable[[Trace, Found], tuple[str, dict[str, Any]] | None]
 ONLY_IN_PATTERNS = ("Erf", "Floor", "Greater", "Equal")
 _MOST_RESHAPES = 4
 _RULES: list[tuple[Any, Rewrite]] = []

@@ -16,7 +16,7 @@ from . import limits
 from .refusals import Refusal, refuse
 from .source import Array, Source, name_of, needed, schema_of
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 _SMALL = 4096  # values; a constant up to this size is worked out if a shape depends on it
 _POOLS = ("MaxPool", "AveragePool")
 _POOL_OPSET = 22  # before it, shape inference keeps a last window that ONNX Runtime drops

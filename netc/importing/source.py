@@ -13,7 +13,7 @@ from onnx import defs, helper, numpy_helper
 from netc.diagnostics import Error, error
 from netc_runtime.sessions import first_line
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 STANDARD_DOMAINS = ("", "ai.onnx")
 _MOST_INLINE_VALUES = 64
 _FIRST_OPSETS = {"LayerNormalization": 17}  # ONNX Runtime writes and runs it in earlier ones too

@@ -13,7 +13,7 @@ from .layers import Builder, Unsupported, View, converts, number
 from .shaping import reduced
 from .tracing import Step
 
-Pads = list[tuple[int, int]]
+type Pads = list[tuple[int, int]]
 _LOWEST = -3e38
 _CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
 

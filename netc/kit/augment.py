@@ -13,7 +13,7 @@ from torch import Tensor
 from .data import Error, Image, Picture
 from .loading import send
 
-Batch = dict[str, Tensor]
+type Batch = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Chance:
         return send(drawn[self.part], self.device)
 
 
-Apply = Callable[[Batch, Chance], Batch]
+type Apply = Callable[[Batch, Chance], Batch]
 
 
 class Augmentation:

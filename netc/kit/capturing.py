@@ -10,8 +10,8 @@ from .hardware import is_out_of_memory
 from .progress import say
 from .project import Batch, Measures
 
-Result = tuple[Tensor, Measures]
-Passes = Callable[[Batch, Tensor], Result]
+type Result = tuple[Tensor, Measures]
+type Passes = Callable[[Batch, Tensor], Result]
 _WARM_UP = 3  # batches that run as usual first, while kernels are chosen and compiled
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from . import data
 from .layout import Layout
 
-Tensors = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 _OPTIMIZER = "optimizer/"
 
 

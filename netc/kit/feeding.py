@@ -21,7 +21,7 @@ from .loading import SMALL, Loader, Rows
 from .progress import bar, say
 from .project import Batch, Stage
 
-Share = tuple[int, int]  # a rank, and how many there are
+type Share = tuple[int, int]  # a rank, and how many there are
 _POOL = 50  # batches that are sorted together: more would leave less padding, and less chance
 
 

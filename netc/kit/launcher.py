@@ -17,7 +17,7 @@ from .processes import LOST
 
 _GRACE_SECONDS = 5.0  # for the others to notice that one has ended
 
-Process = subprocess.Popen[bytes]
+type Process = subprocess.Popen[bytes]
 
 
 def _environment(rank: int, count: int) -> dict[str, str]:

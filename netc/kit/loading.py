@@ -10,8 +10,8 @@ from torch import Tensor
 
 from . import data
 
-Rows = NDArray[np.int64]
-Tensors = dict[str, Tensor]
+type Rows = NDArray[np.int64]
+type Tensors = dict[str, Tensor]
 
 SMALL = 256 << 20  # bytes of a split that are simply kept in the host's memory
 _GPU_SHARE = 0.1  # of a GPU's memory, for one split

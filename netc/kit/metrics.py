@@ -8,7 +8,7 @@ from typing import Any
 
 from . import data
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def _scalars(row: Row) -> dict[str, float]:

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from .checkpoints import load_weights
 from .data import Arrays, Error
 
-Calls = dict[str, list[tuple[Any, Any]]]  # for each module, each call's first input and its output
+type Calls = dict[str, list[tuple[Any, Any]]]  # by module: each call's first input and its output
 
 
 class _Undrawn(TorchFunctionMode):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from . import data
 
-History = Sequence[Mapping[str, float]]  # the watched figures of the stage's finished epochs
+type History = Sequence[Mapping[str, float]]  # the watched figures of the stage's finished epochs
 
 
 @dataclass(frozen=True)

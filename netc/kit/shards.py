@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from . import data
 
-Numbers = NDArray[np.int64]
-Pixels = NDArray[np.uint8]
+type Numbers = NDArray[np.int64]
+type Pixels = NDArray[np.uint8]
 
 _END = struct.Struct("<QQ")
 _STAMP = np.dtype("<i8")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .project import Measures
 
-Sums = dict[str, Any]  # a tally as plain values, which other processes and checkpoints get
+type Sums = dict[str, Any]  # a tally as plain values, which other processes and checkpoints get
 _HELD = 64  # batches whose figures wait on the device, to be added up together
 
 

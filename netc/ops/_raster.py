@@ -22,7 +22,7 @@ from netc.ir import (
 from ._onnx import TO_FLOAT, gemm, reshaped, transposed, unsqueezed, zeros
 from ._windows import compact
 
-Offsets = Sequence[tuple[int, int]]  # (down, right) from the current pixel
+type Offsets = Sequence[tuple[int, int]]  # (down, right) from the current pixel
 
 MASKED_CONV = '''
 class MaskedConv(nn.Conv2d):

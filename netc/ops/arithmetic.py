@@ -32,7 +32,7 @@ from ._onnx import reduced
 from ._ragged import onnx_reduce, torch_reduce
 from ._windows import compact
 
-Bounds = tuple[float, float]
+type Bounds = tuple[float, float]
 _UNBOUNDED = (-math.inf, math.inf)
 _MOST_TERMS = 16  # in a row: Python nests each inside the next, and runs out of stack at hundreds
 

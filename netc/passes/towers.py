@@ -29,7 +29,7 @@ from .analysis import weights_of
 from .inline import inline
 
 # How a layer takes an input. With "all" or a table, each tower does other work on what it reads.
-Form = Literal["part", "whole", "all"] | Table
+type Form = Literal["part", "whole", "all"] | Table
 
 # Where its inputs and its result are split, such an op gives a tower's part from that tower's own.
 _STAYS_IN_ITS_TOWER = (

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from netc.ir.network import Network
 
-Row = Mapping[str, Any]  # a line of metrics.jsonl
-Status = Literal["finished", "unfinished", "diverged", "failed", "no run"]
+type Row = Mapping[str, Any]  # a line of metrics.jsonl
+type Status = Literal["finished", "unfinished", "diverged", "failed", "no run"]
 
 
 @dataclass(frozen=True)

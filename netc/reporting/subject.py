@@ -18,7 +18,7 @@ from .markup import Html, number, picture, tag
 FEATURES = "netc:features"  # no layer can have this name
 GUESSES = 5
 _LONGEST_TEXT, _MOST_NUMBERS = 400, 12
-Probe = Callable[[data.Arrays], list[np.ndarray]]
+type Probe = Callable[[data.Arrays], list[np.ndarray]]
 
 
 def seeing(flat: Graph) -> dict[Value, Value]:

@@ -14,7 +14,7 @@ from .report import Report
 
 # It takes the inputs' records, the data's, and whether the spec cannot do without the data.
 # It returns the inputs' records as fitted, or None if there is no data.
-Fit = Callable[[Sequence[Record], Record, bool], Sequence[Record] | None]
+type Fit = Callable[[Sequence[Record], Record, bool], Sequence[Record] | None]
 
 
 def with_data_sizes(

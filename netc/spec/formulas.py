@@ -27,7 +27,7 @@ _REDUCTIONS = ("sum", "mean", "max", "min")
 _ESCAPE = "_1_"  # before a name that Python's parser would refuse: a keyword, or a port's number
 _GRAMMAR = {"if", "else", "and", "or", "not", "in", "True", "False", "None"}
 
-Adjust = Callable[[Op, list[Value]], tuple[Op, list[Value]]]
+type Adjust = Callable[[Op, list[Value]], tuple[Op, list[Value]]]
 
 
 class Formula:

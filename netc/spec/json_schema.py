@@ -22,7 +22,7 @@ from .overrides import SECTIONS
 from .report import SYNONYMS
 from .steps import STEP_KEYS
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 _TEXT: Schema = {"type": "string"}
 _WORD: Schema = {"type": ["string", "number", "boolean"]}  # taken as it is spelled

@@ -8,7 +8,7 @@ from netc.diagnostics import error, nearest
 from .document import Item
 from .layer_syntax import Layer, read_layers, spelled_out
 
-Keys = tuple[str, ...]  # the way to a value from the top of a spec; a layer's key is its op
+type Keys = tuple[str, ...]  # the way to a value from the top of a spec; a layer's key is its op
 
 _DISPLACED: dict[Keys, set[str]] = {
     ("data", "source"): {"rows", "folder"},

@@ -19,7 +19,7 @@ SECTIONS = (
     *("netc", "name", "extends", "imports", "params", "inputs", "towers", "init", "defaults"),
     *("blocks", "modules", "layers", "outputs", "entries", "data", "train"),
 )
-Overrides = Mapping[str, Any] | Sequence[str]
+type Overrides = Mapping[str, Any] | Sequence[str]
 
 
 def assign(item: Item | None, keys: Sequence[str], value: Item, above: Keys = ()) -> Item:

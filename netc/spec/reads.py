@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-Stamps = dict[Path, tuple[int, ...]]
+type Stamps = dict[Path, tuple[int, ...]]
 _READ: ContextVar[Stamps | None] = ContextVar("read", default=None)
 
 

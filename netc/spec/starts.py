@@ -11,7 +11,7 @@ from netc.ir.weights import Scheme
 from .document import Item
 from .report import check_keys
 
-Starts = Mapping[str, Start]  # for `weight` and for `bias`
+type Starts = Mapping[str, Start]  # for `weight` and for `bias`
 _NAMED = {**{name: Start(name) for name in get_args(Scheme)}, "zeros": Start("constant", 0.0)}
 _SCALED = ("normal", "uniform", "constant")
 

@@ -36,7 +36,7 @@ def _optimizer(item: Item) -> tuple[str, dict[str, Any]]:
     return _setting(choose(item, "`optimizer`", schema.OPTIMIZERS)[1], "lr")
 
 
-Watches = list[tuple[schema.Watch, Item]]
+type Watches = list[tuple[schema.Watch, Item]]
 
 
 class StageReader:

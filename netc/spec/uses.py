@@ -16,7 +16,7 @@ from .starts import Starts
 if TYPE_CHECKING:
     from .elaboration import Body
 
-Results = dict[str, Value]  # a layer's values by port; the first is also the layer's own
+type Results = dict[str, Value]  # a layer's values by port; the first is also the layer's own
 
 
 @dataclass(frozen=True)

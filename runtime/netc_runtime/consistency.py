@@ -18,7 +18,7 @@ from .data import Class, Field, Image, Labels, Mask, Noise, Picture, Sequential,
 if TYPE_CHECKING:
     from .contract import Contract, Output
 
-Shapes = Mapping[str, Sequence[Any]]  # of a graph's tensors: sizes, and names or None for free ones
+type Shapes = Mapping[str, Sequence[Any]]  # of a graph's tensors; a free size is a name or None
 
 _PLAIN: dict[Any, set[type]] = {float: {float, int}, **{k: {k} for k in (int, str, bool)}}
 _MOST_SIZE = 1 << 27  # of an axis, a count or a length

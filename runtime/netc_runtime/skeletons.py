@@ -18,7 +18,7 @@ _IS_EXTERNAL = bytes([14 << 3, 1])  # TensorProto.data_location
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 
 # From a weight's place and size to the fields that stand for its bytes; None keeps them.
-Substitute = Callable[[int, int], bytes | None]
+type Substitute = Callable[[int, int], bytes | None]
 
 
 def field_header(number: int, size: int) -> bytes:

@@ -14,7 +14,7 @@ from .history import score, stage_is_over, watched
 from .holdouts import Holdout
 from .labels import Labels
 from .pictures import Image, Mask, Picture
-from .provenance import Provenance, code_hash, field_from_json, read_metadata, read_provenance
+from .provenance import Provenance, code_hash, field_from_json, read_provenance
 from .run_folders import (
     BEST,
     INITIAL,
@@ -24,7 +24,6 @@ from .run_folders import (
     PARTIAL,
     PENDING,
     REQUEST,
-    RUN_STATE,
     SPEC,
     WEIGHTS,
     begin_run,
@@ -56,7 +55,6 @@ __all__ = [
     "PARTIAL",
     "PENDING",
     "REQUEST",
-    "RUN_STATE",
     "SPEC",
     "WEIGHTS",
     "Arrays",
@@ -92,7 +90,6 @@ __all__ = [
     "listing",
     "locked",
     "read_manifest",
-    "read_metadata",
     "read_provenance",
     "read_request",
     "read_run_state",

@@ -16,8 +16,8 @@ from .numerals import is_number
 from .table import Table
 from .totals import without_totals
 
-Cells = tuple[str, ...]  # unlike lists, a million of these cost the garbage collector nothing
-Row = tuple[int, Cells]  # with the line that it starts on
+type Cells = tuple[str, ...]  # unlike lists, a million of these cost the garbage collector nothing
+type Row = tuple[int, Cells]  # with the line that it starts on
 
 _DELIMITERS = ";\t|,"  # on a tie the first wins: a comma may be a decimal mark
 _SAMPLE_ROWS = 200

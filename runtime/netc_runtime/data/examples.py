@@ -15,9 +15,9 @@ from .sequences import RaggedRows, Sequential, Text
 from .table import Table
 from .threads import DECODERS, ahead
 
-Arrays = dict[str, NDArray[Any]]
-Rows = NDArray[np.int64]
-Reader = Callable[[Rows], NDArray[np.uint8]]
+type Arrays = dict[str, NDArray[Any]]
+type Rows = NDArray[np.int64]
+type Reader = Callable[[Rows], NDArray[np.uint8]]
 _READERS = 4  # batches that are on their way from the disk
 
 

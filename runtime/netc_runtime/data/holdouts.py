@@ -19,7 +19,7 @@ from .row_keys import Keys, first_copies, mixed, row_keys
 from .table import Table
 
 SPLITS = ("train", "val", "test")
-Parts = NDArray[Any]  # for each row, the index of its split
+type Parts = NDArray[Any]  # for each row, the index of its split
 
 _SAMPLES = 32
 _MOST_MARKS = 1 << 25  # bytes of the filter, which otherwise has one for each row

@@ -14,7 +14,7 @@ from .numerals import is_number
 from .pictures import Picture
 from .table import Cells, Table, all_text
 
-Keys = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 
 _PROBE = 4096  # bytes from the middle of a file, which with its size stand for all of it
 _LEAST_DISTINCT = 0.25  # the share of distinct rows below which they repeat by nature

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .errors import Error, choices, quoted
 from .numerals import AmbiguousError, Notation, proven_notation
 
-Cells = Sequence[Any] | NDArray[Any]
+type Cells = Sequence[Any] | NDArray[Any]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _LARGEST = 3.4e38  # of float32

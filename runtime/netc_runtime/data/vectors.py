@@ -15,7 +15,7 @@ from .text import normalise
 _HINT = "each line is a word and its numbers, in UTF-8; word2vec's binary format is not read"
 _DECIMAL = re.compile(r"-?\d*\.\d\S*")
 
-Line = tuple[int, str, str]  # its number, its word, and the rest
+type Line = tuple[int, str, str]  # its number, its word, and the rest
 
 
 def _fault(path: Path, line: int, problem: str) -> Error:

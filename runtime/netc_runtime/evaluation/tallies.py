@@ -251,7 +251,7 @@ class _MeanTally:
         return Scores(None, {"mean": self.total / self.rows}, [])
 
 
-Tally = _ClassTally | _LabelTally | _TokenTally | _PixelTally | _NumberTally | _MeanTally
+type Tally = _ClassTally | _LabelTally | _TokenTally | _PixelTally | _NumberTally | _MeanTally
 
 
 def tally_for(output: Output, field: Field | None) -> Tally:

@@ -12,7 +12,7 @@ from ..predictions import Predictions
 from .gathering import Request
 from .vectors import predict_in_order, unreadable_in
 
-Vectors = NDArray[np.float64]
+type Vectors = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
