@@ -52,6 +52,6 @@ def step_items(stage: Item, bindings: Bindings) -> dict[str, Item]:
             raise named.wrong(message, "give one a `name`", "duplicate-name")
         lists = [step.get("metrics")] if found else [stage.get("metrics"), step.get("metrics")]
         metrics = Item([item for given in lists if given for item in given.several()], step.at)
-        own = {"optimizer": None, **step.value, "metrics": metrics}
+        own = {"optimizer": None, "repeat": None, **step.value, "metrics": metrics}
         found[name] = replace(stage.updated(own), at=step.at)
     return found

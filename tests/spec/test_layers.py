@@ -418,3 +418,8 @@ def test_a_crop_needs_room_to_move_in(write):
         assert compile_spec(path, [setting]).stages[0].settings["augment"][0][0] == "Crop"
     outer = "inputs: {i: {like: m.image}}\nmodules: {m: {spec: net.yaml}}\nlayers: [m]"
     assert compile_spec(write(outer, "outer.yaml")).stages == ()
+
+
+def test_a_steps_key_in_the_wrong_place_is_not_passed_down_to_it(write):
+    train = "train: {repeat: {a: 1}, steps: [{update: dense1, loss: mean(dense1)}]}"
+    assert failure(write(f"{VECTOR}layers: [dense: 1]\n{train}")).code == "unknown-key"
