@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+import netc
 from tests.support import ROOT, SPECS
 
 
@@ -44,3 +46,12 @@ print(len(netc.run(built.models[0], "xor.csv").rows))
     )
     assert result.stdout == "4\n", result.stderr
     assert (tmp_path / "build/xor/kit/data/images.py").is_file()
+
+
+def test_a_build_folder_asks_for_the_releases_that_netc_does(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = (netc.build(SPECS / "xor.yaml", tmp_path).folder / "requirements.txt").read_text()
+    assert {*wanted.split()} < {
+        *project["dependencies"],
+        *project["optional-dependencies"]["train"],
+    }

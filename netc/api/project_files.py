@@ -15,8 +15,8 @@ from .faults import Location
 from .folder import SPEC, Folder, file_names
 
 _REQUIREMENTS = (
-    "filelock>=3.16\nnumpy>=1.26\npillow>=11.3\nrich>=13.8\nsafetensors>=0.8\n"
-    "tensorboard>=2.18\ntorch>=2.11\n"
+    "filelock>=4.7\nnumpy>=2.5\npillow>=13.1\nrich>=15\nsafetensors>=0.8\n"
+    "tensorboard>=2.22\ntorch>=2.11\n"
 )
 _HEADER = "# The spec that this folder was built from, with all that it took from other files.\n"
 _NOT_COPIED = ("kit/data.py", "kit/probing.py")
@@ -44,7 +44,7 @@ def _texts(network: Network, folder: Path) -> dict[str, str]:
     if not network.stages:
         return texts
     subwords = any(record.get("tokens") == "subword" for record in network.fields.values())
-    requirements = _REQUIREMENTS + "sentencepiece>=0.2\n" * subwords
+    requirements = _REQUIREMENTS + "sentencepiece>=0.2.3\n" * subwords
     texts |= {"train.py": write_train(network, folder), "requirements.txt": requirements}
     if tower := write_tower(network):
         texts["tower.py"] = tower
