@@ -88,7 +88,7 @@ def _terms(node: ast.expr, operators: dict[type[ast.AST], str]) -> list[tuple[st
 
 def _lay_out_operand(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
     """In parentheses, unless it binds as tightly as a call does."""
-    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.IfExp):
+    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare | ast.IfExp):
         if len(line := f"{indent}{before}({_flat(node)}){after}") <= WIDTH:
             return [line]
         inside = _lay_out_inside(node, indent + INDENT)
@@ -138,8 +138,10 @@ def _lay_out(node: ast.expr, indent: str, before: str, after: str) -> list[str]:
             start, end = "{}"
         case ast.IfExp():
             inner = indent + INDENT
-            rest = [f"{inner}if {_flat(node.test)}", f"{inner}else {_flat(node.orelse)}"]
-            body = _lay_out(node.body, inner, "", "")
+            test = f"({_flat(node.test)})" if isinstance(node.test, ast.IfExp) else _flat(node.test)
+            rest = [f"{inner}if {test}", f"{inner}else {_flat(node.orelse)}"]
+            nested = isinstance(node.body, ast.IfExp)
+            body = (_lay_out_operand if nested else _lay_out)(node.body, inner, "", "")
             return [f"{indent}{before}(", *body, *rest, f"{indent}){after}"]
         case _:
             return [line]
