@@ -1,6 +1,6 @@
 """Each command and Python entry: on every shipped spec, and on inputs of ten times the usual size.
 
-python benchmarks/commands.py [shipped] [sizes]
+python benchmarks/commands.py [shipped] [sizes] [large]
 
 A command is a whole process: CPU seconds, user and system, and peak MB. A Python entry is one call
 in a process that has imported everything: CPU seconds.
@@ -55,6 +55,10 @@ layers:
   - globalmaxpool
   - dense: {units: $label.classes, predicts: label}
 train: {epochs: 1, batch: 100}
+"""
+LARGE = """
+inputs: {x: {type: tensor, shape: [4]}}
+layers: [dense: {units: 8192, act: tanh, repeat: 10}, dense: 2]
 """
 
 
@@ -127,6 +131,13 @@ def size_cases(home: Path) -> list[Case]:
     return [*(picture_case(home, **n) for n in pictures), *(text_case(home, **n) for n in texts)]
 
 
+def large_case(home: Path) -> Case:
+    """Its weights are past protobuf's 2 GiB."""
+    (data := home / "rows.csv").write_text("a,b,c,d\n1,2,3,4\n")
+    (spec := home / "large.yaml").write_text(LARGE)
+    return Case("2.4 GB of weights", spec, [], data)
+
+
 def cpu_seconds() -> float:
     """Of this process, and of the children that have ended."""
     owners = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
@@ -164,8 +175,8 @@ def print_table(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="shipped|sizes")
-    parts = parser.parse_args().parts or ["shipped", "sizes"]
+    parser.add_argument("parts", nargs="*", metavar="shipped|sizes|large")
+    parts = parser.parse_args().parts or ["shipped", "sizes", "large"]
     compile_netc()
     print_machine()
     with tempfile.TemporaryDirectory() as scratch:
@@ -174,6 +185,9 @@ def main() -> None:
         # The commands come first: a child's peak size starts from its parent's.
         for title, cases, names in tables:
             print_table(f"{title}: command", cases, names, time_command)
+        if "large" in parts:
+            names = ("build", "export", "verify", "inspect", "run")
+            print_table("Large: command", [large_case(Path(scratch))], names, time_command)
         timings(picture_case(Path(scratch), 5, 2, 20), ON_SIZES, time_entry)  # for the imports
         for title, cases, names in tables:
             # As a command, most of `verify` is importing torch, so shipped specs have it only here.
