@@ -46,6 +46,11 @@ def place(model: nn.Module, device: torch.device) -> nn.Module:
     for module in model.to(device).modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+        if isinstance(module, nn.GroupNorm) and device.type == "cpu":
+            # torch 2.11 crashes in the backward pass of a channels-last input without a gradient.
+            module.register_forward_pre_hook(
+                lambda _, inputs: None if inputs[0].requires_grad else inputs[0].contiguous()
+            )
     return model
 
 
