@@ -85,7 +85,7 @@ def load_project(folder):
         with mock.patch.object(kit, "main") as main:
             runpy.run_path(str(folder / "train.py"), run_name="__main__")
     finally:
-        del sys.modules["kit"], sys.modules["model"]
+        del sys.modules["kit"]  # `model` stays, as torch.compile may import it by name
     return main.call_args.args[0]
 
 
