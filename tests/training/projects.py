@@ -2,7 +2,6 @@
 
 import copy
 import json
-import runpy
 import sys
 import types
 from pathlib import Path
@@ -78,14 +77,16 @@ def write_spec(document, path):
 
 def load_project(folder):
     """What the folder's train.py declares, over the installed kit in place of its copy."""
-    model = types.ModuleType("model")
-    exec(compile((folder / "model.py").read_bytes(), folder / "model.py", "exec"), vars(model))
-    sys.modules.update(kit=kit, model=model)
+    sys.modules["kit"] = kit
     try:
-        with mock.patch.object(kit, "main") as main:
-            runpy.run_path(str(folder / "train.py"), run_name="__main__")
+        for name in ("model", "train"):  # they stay, as torch.compile may import them by name
+            module = sys.modules[name] = types.ModuleType(name)
+            module.__file__ = str(path := folder / f"{name}.py")
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
-        del sys.modules["kit"]  # `model` stays, as torch.compile may import it by name
+        del sys.modules["kit"]
+    with mock.patch.object(kit, "main") as main:
+        module.main()
     return main.call_args.args[0]
 
 
