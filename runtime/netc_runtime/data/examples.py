@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ type Arrays = dict[str, NDArray[Any]]
 type Rows = NDArray[np.int64]
 type Reader = Callable[[Rows], NDArray[np.uint8]]
 _READERS = 4  # batches that are on their way from the disk
+_LEAST_TO_TIME, _AT_ONCE = 128, 450e-6  # rows in a batch; seconds for one
 
 
 class Examples:
@@ -92,7 +95,7 @@ class Examples:
 
     def _decoded(self, groups: Sequence[Rows], skip: bool) -> Iterator[tuple[Rows, Arrays]]:
         def batch(rows: Rows) -> tuple[Rows, Arrays, list[Error]]:
-            results = list(pool.map(self._decode, rows))
+            results = list((map if alone else pool.map)(self._decode, rows))
             faults = [result for result in results if isinstance(result, Error)]
             good = [result for result in results if not isinstance(result, Error)]
             rows = rows[[not isinstance(result, Error) for result in results]]
@@ -101,13 +104,21 @@ class Examples:
             pictures = {name: np.stack([row[name] for row in good]) for name in good[0]}
             return rows, self._take(rows) | pictures, faults
 
-        with ThreadPoolExecutor(DECODERS) as pool, closing(ahead(batch, groups, 2, 2)) as batches:
+        alone = bool(groups) and self._decodes_at_once(groups[0])
+        batches = ahead(batch, groups, 1 if alone else 2, 2)
+        with ThreadPoolExecutor(DECODERS) as pool, closing(batches):
             for rows, arrays, faults in batches:
                 if fatal := [f for f in faults if not skip or f.code != "bad-image"]:
                     raise fatal[0]
                 self.unreadable += [fault.message for fault in faults]
                 if len(rows):
                     yield rows, arrays
+
+    def _decodes_at_once(self, rows: Rows) -> bool:
+        """Then most of the work holds Python's lock, and threads would only queue for it."""
+        if len(rows) < _LEAST_TO_TIME:
+            return False
+        return min(timeit(partial(self._decode, row), number=1) for row in rows[:3]) < _AT_ONCE
 
     def in_order(self, size: int, skip: bool = False) -> Iterator[tuple[Rows, Arrays]]:
         """Every row once: in the table's order, or if they are ragged, by length."""
