@@ -136,22 +136,20 @@ def test_unreadable_images_are_named_counted_and_left_out(tmp_path, keep_bytes):
     assert arrays["photo"][:, 0, 0, 0].tolist() == arrays["kind"].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("interpolation", "rounding"), [("nearest", 0), ("bilinear", 1), ("bicubic", 2)]
-)
-def test_resize_and_crop_match_torchvision(tmp_path, interpolation, rounding):
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+def test_resize_and_crop_match_torchvision(tmp_path, interpolation):
     transforms = pytest.importorskip("torchvision.transforms")
     resize = transforms.Resize(32, transforms.InterpolationMode(interpolation))
     field = data.Image("image", (3, 27, 27), resize=32, interpolation=interpolation)
     for size in [(75, 100), (101, 67), (32, 32), (20, 45), (32, 41)]:
         image = PIL.Image.fromarray(noise(*size))
         expected = np.asarray(transforms.CenterCrop(27)(resize(image)), int)
-        np.testing.assert_allclose(field.decode(image, tmp_path), expected, atol=rounding)
+        np.testing.assert_array_equal(field.decode(image, tmp_path), expected)
         wider = np.asarray(transforms.CenterCrop(32)(resize(image)), int)
-        np.testing.assert_allclose(field.uncropped().decode(image, tmp_path), wider, atol=rounding)
+        np.testing.assert_array_equal(field.uncropped().decode(image, tmp_path), wider)
     strip = PIL.Image.fromarray(noise(4, 400))
     expected = np.asarray(transforms.CenterCrop(27)(resize(strip)), int)
-    if rounding:
+    if interpolation != "nearest":
         np.testing.assert_allclose(field.decode(strip, tmp_path), expected, atol=2)
 
 

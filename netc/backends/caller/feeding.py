@@ -34,20 +34,11 @@ def _framed(field: Picture, filter_name: str) -> list[str]:
         f"width = max({wide}, image.width * {high} // image.height)",
         f"height = max({high}, image.height * {wide} // image.width)",
     ]
-    method = f"Image.Resampling.{_FILTERS[filter_name]}"
-    cut = [
-        f"image = image.resize((width, height), {method})",
-        f"image = image.crop((left, top, left + {width}, top + {height}))",
-    ]
-    boxed = [  # it rounds as the runtime does
-        f"xs = [x * image.width / width for x in (left, left + {width})]",
-        f"ys = [y * image.height / height for y in (top, top + {height})]",
-        f"image = image.resize(({width}, {height}), {method}, (xs[0], ys[0], xs[1], ys[1]))",
-    ]
     return [
         *(covering if field.fit_by == "crop" else [f"width, height = {wide}, {high}"]),
+        f"image = image.resize((width, height), Image.Resampling.{_FILTERS[filter_name]})",
         f"left, top = round((width - {width}) / 2), round((height - {height}) / 2)",
-        *(cut if filter_name == "nearest" else boxed),
+        f"image = image.crop((left, top, left + {width}, top + {height}))",
     ]
 
 

@@ -128,11 +128,12 @@ def frame(
             height = image.height * width // image.width
     top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
     resampling = Image.Resampling[interpolation.upper()]
-    # Rounding in `box` would make `nearest` pick other pixels. But a thin strip would grow huge.
-    if interpolation == "nearest" and height * width <= _MOST_SPARE * size[0] * size[1]:
+    if height * width <= _MOST_SPARE * size[0] * size[1]:
         resized = image.resize((width, height), resampling)
         return np.asarray(resized.crop((left, top, left + size[1], top + size[0])))
-    box = (  # only what is kept is resampled
+    # A thin strip would grow huge, so only what is kept is resampled. That rounds differently,
+    # and for all images it would move a pre-trained network's scores away from torchvision's.
+    box = (
         left * image.width / width,
         top * image.height / height,
         (left + size[1]) * image.width / width,
