@@ -16,6 +16,7 @@ from .trials import Trial, planned_for
 from .writing import Spec
 
 _MOST_MAGNIFIED = 1e-2
+_WHEN_LARGE = 1e-3  # such values look for clipping and LRN, and round more coarsely on their way
 _TINY = 1e-30  # an output may be of any size, so nothing counts as small
 _LARGEST_ROWS, _LARGEST_MORE = 3, 32
 _ODD_AFTER_HALVINGS = (1, 2, 4, 8, 16, 31)  # added to a free size, to show any rounding of it
@@ -86,8 +87,9 @@ def _gap(trial: Trial, name: str, expected: Array, found: Array, sort: bool) -> 
     """How far apart two results are, and whether rounding explains that."""
     expected, found = _rows(expected, sort), _rows(found, sort)
     gap = difference(expected, found, _TINY)
-    if not TOLERANCE < gap <= _MOST_MAGNIFIED:
-        return gap, gap <= TOLERANCE
+    allowed = _WHEN_LARGE if trial.kind == "large" else TOLERANCE
+    if not allowed < gap <= _MOST_MAGNIFIED:
+        return gap, gap <= allowed
     return gap, _is_rounding(expected, found, _rows(_nudged(trial).run([name])[0], sort))
 
 

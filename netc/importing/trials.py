@@ -38,6 +38,7 @@ class Trial:
     feeds: list[dict[str, Array]]  # for the model, in batches of the size that it takes
     values: list[Array]  # of each input, for the import
     lengths: list[Array]
+    kind: Values
 
     @classmethod
     def draw(
@@ -62,7 +63,7 @@ class Trial:
             values.append(own)
             lengths.append(counts)
         feeds = [{n: a[at : at + batch] for n, a in feed.items()} for at in range(0, rows, batch)]
-        return cls(source, feeds, values, lengths)
+        return cls(source, feeds, values, lengths, kind)
 
     def run(self, wanted: Sequence[str]) -> list[Array]:
         batches = zip(*self.source.run(self.feeds, wanted), strict=True)
