@@ -71,10 +71,13 @@ def row_keys(table: Table, columns: Iterable[str]) -> Keys:
 
 def _with_files(keys: Keys, paths: Sequence[str]) -> Keys:
     """Only files that agree in their size, and in the rest of their rows, are opened."""
-    sizes = np.zeros(len(paths), np.uint64)
+    sizes, identities = np.zeros(len(paths), np.uint64), -np.arange(1, len(paths) + 1)
     for row, path in enumerate(paths):
         with suppress(OSError, ValueError):  # whoever decodes it reports it
-            sizes[row] = os.stat(path).st_size
+            found = os.stat(path)
+            sizes[row] = found.st_size
+            if found.st_ino:  # links to one file are opened once
+                identities[row] = hash((found.st_dev, found.st_ino))
 
     def probe(row: int) -> bytes:
         with suppress(OSError, ValueError):
@@ -87,7 +90,8 @@ def _with_files(keys: Keys, paths: Sequence[str]) -> Keys:
     keys = mixed([keys, sizes])
     _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
     alike = np.flatnonzero(counts[groups] > 1)
-    keys[alike] ^= _hashes(map(probe, alike.tolist()))
+    _, firsts, files = np.unique(identities[alike], return_index=True, return_inverse=True)
+    keys[alike] ^= _hashes(map(probe, alike[firsts].tolist()))[files]
     return keys
 
 
