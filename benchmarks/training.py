@@ -22,6 +22,8 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import data_sets
@@ -171,7 +173,24 @@ def _compare_speed(name: str, options: argparse.Namespace, scratch: Path) -> Non
     precisions = (
         options.precision or ["bf16", "fp32"][not has_fast_bf16(torch.device(options.device)) :]
     )
-    ours = {p: _train_with_netc(name, data, options, f"train.precision={p}") for p in precisions}
+    _build(name, data, scratch / "start")
+    inputs = ["--data", data, "--weights", scratch / "start" / "weights.safetensors"]
+
+    def peer(arguments: list) -> Trained:
+        with tempfile.TemporaryDirectory() as output:
+            command = [HERE / "peer_training.py", name, *inputs, "--output", output, *arguments]
+            return _train(command, Path(output), options)
+
+    ours = " ".join(["netc", *options.extra])
+    sides = {
+        (ours, p): partial(_train_with_netc, name, data, options, f"train.precision={p}")
+        for p in precisions
+    }
+    for side, precision, arguments in _peers(name, precisions, options.device):
+        if not any(word in f"{side} {precision}" for word in options.without):
+            sides[side, precision] = partial(peer, arguments)
+    rounds = [{key: run() for key, run in sides.items()} for _ in range(options.rounds)]
+    runs = {key: min((one[key] for one in rounds), key=attrgetter("later")) for key in sides}
     print(f"\n### `{name}`: {size}, {options.epochs} epochs, on {options.device}\n")
     print_columns(
         *("Side", "Precision", "First epoch", "Later epoch", "The rest", "Whole process"),
@@ -179,23 +198,12 @@ def _compare_speed(name: str, options: argparse.Namespace, scratch: Path) -> Non
         *["GPU busy"] * (options.device == "cuda"),
         "Last training loss",
     )
-
-    def report(side: str, precision: str, run: Trained) -> None:
+    for (side, precision), run in runs.items():
         rest = run.seconds - sum(row["seconds"] for row in run.epochs)
         times = map(shown, (run.epochs[0]["seconds"], run.later, rest, run.seconds))
-        ratios = [f"{run.later / base.later:.2f}x" for base in ours.values()]
+        ratios = [f"{run.later / runs[ours, p].later:.2f}x" for p in precisions]
         busy = ["" if run.busy is None else f"{run.busy:.0%}"] * (options.device == "cuda")
         print_row(side, precision, *times, *ratios, *busy, f"{run.epochs[-1]['train']['loss']:.4g}")
-
-    for precision, run in ours.items():
-        report(" ".join(["netc", *options.extra]), precision, run)
-    _build(name, data, scratch / "start")
-    inputs = ["--data", data, "--weights", scratch / "start" / "weights.safetensors"]
-    for side, precision, arguments in _peers(name, precisions, options.device):
-        if not any(word in f"{side} {precision}" for word in options.without):
-            with tempfile.TemporaryDirectory() as output:
-                command = [HERE / "peer_training.py", name, *inputs, "--output", output, *arguments]
-                report(side, precision, _train(command, Path(output), options))
 
 
 def _compare_accuracy(name: str, options: argparse.Namespace, scratch: Path) -> None:
@@ -230,6 +238,7 @@ def _options() -> argparse.Namespace:
         choices=["bf16", "fp32"],
         help="by default, all that are fast",
     )
+    add("--rounds", type=int, default=1, help="the sides take turns, and each one's best counts")
     add("--epochs", type=int, help="3 by default, or with --accuracy the spec's")
     add("--images", type=int, help="training images; they repeat if the folder has fewer")
     add("--rows", type=int, help="training rows of the other data")
