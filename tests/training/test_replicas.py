@@ -36,6 +36,7 @@ from .workers import Worker, forking, free_port, start, start_several
 
 NORMED = [HIDDEN, {"batchnorm": {"name": "norm"}}, OUT]
 SGD = {"type": "sgd", "lr": 0.05, "momentum": 0.9, "weight_decay": 0.01}
+GENTLE = {"lr": 0.01}  # at which training is stable, and so does not magnify rounding
 
 
 def together(project, count, *arguments):
@@ -78,7 +79,7 @@ def test_several_processes_reach_the_weights_and_figures_of_one(tmp_path, spec, 
 @forking
 def test_a_checkpoint_goes_from_one_process_to_two_and_back(tmp_path):
     data = write_pictures(tmp_path / "data")
-    document = pictures(augment=["crop", "mirror"], batch=5, epochs=5, optimizer=SGD)
+    document = pictures(augment=["crop", "mirror"], batch=5, epochs=5, optimizer=SGD | GENTLE)
     document["layers"].insert(1, {"batchnorm": {"name": "norm"}})
     project = Project(tmp_path / "mixed", document, data=data).train(data, epochs=1)
     together(project, 2, "--resume", "--epochs=4", "--no-cache")
